@@ -1,0 +1,1 @@
+//! The checkpoint format and store of firebox.

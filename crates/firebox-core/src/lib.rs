@@ -1,0 +1,37 @@
+//! The seam between firebox and a tensor library.
+//!
+//! Every feature of firebox is written once, against three traits:
+//!
+//! - [`Backend`]: a device, with the few tensor operations that a training loop needs.
+//! - [`Model`]: a module with its optimizer, whose tensors are reached by path.
+//! - [`Persist`]: anything that a checkpoint can save and load.
+//!
+//! [`Host`] is the backend of plain [`HostTensor`]s. It needs no tensor library.
+
+#[cfg(target_endian = "big")]
+compile_error!("firebox keeps tensors as little-endian bytes and reads them in place");
+
+mod backend;
+mod dtype;
+mod error;
+mod host;
+mod model;
+pub mod operands;
+mod persist;
+mod record;
+mod reference;
+pub mod scope;
+mod tensor;
+#[cfg(feature = "testing")]
+pub mod testing;
+mod value;
+
+pub use backend::{Backend, Distance, Tensor};
+pub use dtype::{DType, Element};
+pub use error::{BoxError, Context, Error, Result};
+pub use host::Host;
+pub use model::{Model, TensorOf, Tensors, Weights};
+pub use persist::{Persist, Plain};
+pub use record::Record;
+pub use tensor::HostTensor;
+pub use value::Value;

@@ -1,0 +1,74 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::{Backend, Context, HostTensor, Persist, Result, bail, operands};
+
+/// Tensors by path, such as `convs.0.weight`, in path order.
+pub type Tensors<T> = BTreeMap<String, T>;
+
+/// The tensor type of a [`Weights`] or a [`Model`].
+pub type TensorOf<W> = <<W as Weights>::Backend as Backend>::Tensor;
+
+/// A module whose parameters and buffers can be read and replaced by path.
+pub trait Weights {
+    /// Where the tensors live.
+    type Backend: Backend;
+
+    /// The user's own type, on which a step calls `forward`.
+    type Module;
+
+    /// The device of the tensors.
+    fn backend(&self) -> &Self::Backend;
+
+    /// The user's module.
+    fn module(&self) -> &Self::Module;
+
+    /// All parameters and buffers as they are now. Later training does not change the result.
+    fn weights(&self) -> Result<Tensors<TensorOf<Self>>>;
+
+    /// Replaces the tensors at the given paths and keeps the others.
+    ///
+    /// Parameters stay trainable and keep their optimizer state. An unknown path, or another shape
+    /// or type, is an error, and then nothing has changed.
+    fn replace_weights(&mut self, weights: Tensors<TensorOf<Self>>) -> Result<()>;
+
+    /// Copies all parameters and buffers from the device in one round trip.
+    fn read_weights(&self) -> Result<Tensors<HostTensor>> {
+        self.backend().read_named(self.weights()?)
+    }
+
+    /// Replaces all parameters and buffers. Fails, naming the path, unless they fit exactly.
+    fn load_weights(&mut self, weights: &Tensors<HostTensor>) -> Result<()> {
+        let current = self.weights()?;
+        if let Some(path) = current.keys().find(|path| !weights.contains_key(*path)) {
+            bail!("the model has `{path}`, which the loaded weights lack");
+        }
+        operands::replacements(&current, weights).context(|| "the weights are another model's")?;
+        self.replace_weights(self.backend().upload_named(weights)?)
+    }
+}
+
+/// A module with its optimizer. [`Persist`] covers both.
+pub trait Model: Weights + Persist {
+    /// A loss with its gradient history.
+    type Loss;
+
+    /// The module in evaluation mode.
+    type Eval: Weights<Backend = Self::Backend>;
+
+    /// A copy for evaluation. Nothing done to either one reaches the other.
+    fn eval(&self) -> Self::Eval;
+
+    /// The paths of the parameters that take gradients. All other weights are buffers or frozen.
+    fn trainable(&self) -> BTreeSet<String>;
+
+    /// The value of a loss, without its history.
+    fn detach(&self, loss: &Self::Loss) -> TensorOf<Self>;
+
+    /// The gradient of `loss` for each trainable parameter that it depends on.
+    fn backward(&self, loss: Self::Loss) -> Result<Tensors<TensorOf<Self>>>;
+
+    /// Updates the parameters that have a gradient.
+    ///
+    /// An unknown path, or another shape or type, is an error, and then nothing has changed.
+    fn step(&mut self, learning_rate: f64, gradients: Tensors<TensorOf<Self>>) -> Result<()>;
+}

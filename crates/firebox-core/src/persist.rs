@@ -1,0 +1,178 @@
+use std::ops::{Deref, DerefMut};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Error, Record, Result, ensure};
+
+/// State that a checkpoint can save and load.
+///
+/// Numbers, strings, vectors and tuples have it. [`Plain`] gives it to any serde type, and
+/// [`persist_fields!`](crate::persist_fields) to a struct whose fields have it.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be saved in a checkpoint",
+    note = "use `persist_fields!` on a struct of savable fields, or wrap a serde type in `Plain`"
+)]
+pub trait Persist {
+    /// A copy of the state, which later changes do not reach.
+    fn save(&self) -> Result<Record>;
+
+    /// Takes on a saved state. Fails, naming the difference, if it does not fit.
+    fn load(&mut self, record: &Record) -> Result<()>;
+
+    /// Takes on the state of a run that had another number of ranks.
+    ///
+    /// `records` has one entry for each former rank, and `rank` is this process's rank now. By
+    /// default every rank takes the former rank 0's state. State that ranks gather separately,
+    /// such as counts, should instead be merged on rank 0 and start empty on the others.
+    fn load_from_ranks(&mut self, records: &[&Record], rank: usize) -> Result<()> {
+        let _ = rank;
+        self.load(records.first().ok_or_else(|| Error::new("there is no saved state"))?)
+    }
+}
+
+/// Implements [`Persist`] for a struct by saving the listed fields under their names.
+///
+/// ```
+/// use firebox_core::{Persist, persist_fields};
+///
+/// #[derive(Default)]
+/// struct Tally { seen: u64, best: f64 }
+/// persist_fields!(Tally { seen, best });
+///
+/// let mut tally = Tally::default();
+/// tally.load(&Tally { seen: 3, best: 0.5 }.save()?)?;
+/// assert_eq!(tally.seen, 3);
+/// # Ok::<(), firebox_core::Error>(())
+/// ```
+///
+/// A generic struct puts its parameters first: `persist_fields!([M: Model] Pair<M> { a, b })`.
+#[macro_export]
+macro_rules! persist_fields {
+    ([$($generics:tt)*] $type:ty { $($field:tt),+ $(,)? }) => {
+        impl<$($generics)*> $crate::Persist for $type {
+            fn save(&self) -> $crate::Result<$crate::Record> {
+                Ok($crate::Record::new()$(.with_part(stringify!($field), &self.$field)?)+)
+            }
+
+            fn load(&mut self, record: &$crate::Record) -> $crate::Result<()> {
+                $(record.load_part(stringify!($field), &mut self.$field)?;)+
+                Ok(())
+            }
+
+            fn load_from_ranks(
+                &mut self,
+                records: &[&$crate::Record],
+                rank: usize,
+            ) -> $crate::Result<()> {
+                $($crate::Record::load_part_from_ranks(
+                    records, rank, stringify!($field), &mut self.$field,
+                )?;)+
+                Ok(())
+            }
+        }
+    };
+    ($type:ty { $($field:tt),+ $(,)? }) => {
+        $crate::persist_fields!([] $type { $($field),+ });
+    };
+}
+
+persist_fields!([A: Persist, B: Persist] (A, B) { 0, 1 });
+persist_fields!([A: Persist, B: Persist, C: Persist] (A, B, C) { 0, 1, 2 });
+
+/// Makes any serde type [`Persist`].
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Plain<T>(pub T);
+
+impl<T> Deref for Plain<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T> DerefMut for Plain<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.0
+    }
+}
+
+const VALUE: &str = "value";
+
+impl<T: Serialize + DeserializeOwned> Persist for Plain<T> {
+    fn save(&self) -> Result<Record> {
+        Record::new().with(VALUE, &self.0)
+    }
+
+    fn load(&mut self, record: &Record) -> Result<()> {
+        self.0 = record.get(VALUE)?;
+        Ok(())
+    }
+}
+
+macro_rules! persist_as_value {
+    ($($type:ty),*) => {$(
+        impl Persist for $type {
+            fn save(&self) -> Result<Record> {
+                Record::new().with(VALUE, self)
+            }
+
+            fn load(&mut self, record: &Record) -> Result<()> {
+                *self = record.get(VALUE)?;
+                Ok(())
+            }
+        }
+    )*};
+}
+
+persist_as_value!((), bool, u32, u64, usize, i32, i64, f32, f64, String);
+
+/// Loads each element in place, so the lengths must match. A list that grows belongs in [`Plain`].
+impl<P: Persist> Persist for Vec<P> {
+    fn save(&self) -> Result<Record> {
+        let mut parts = self.iter().enumerate();
+        parts.try_fold(Record::new(), |record, (index, part)| {
+            record.with_part(&index.to_string(), part)
+        })
+    }
+
+    fn load(&mut self, record: &Record) -> Result<()> {
+        check_length(self.len(), record)?;
+        let mut parts = self.iter_mut().enumerate();
+        parts.try_for_each(|(index, part)| record.load_part(&index.to_string(), part))
+    }
+
+    fn load_from_ranks(&mut self, records: &[&Record], rank: usize) -> Result<()> {
+        records.iter().try_for_each(|record| check_length(self.len(), record))?;
+        self.iter_mut().enumerate().try_for_each(|(index, part)| {
+            Record::load_part_from_ranks(records, rank, &index.to_string(), part)
+        })
+    }
+}
+
+fn check_length(held: usize, record: &Record) -> Result<()> {
+    let saved = record.children().len();
+    ensure!(
+        saved == held,
+        "the saved list has {saved} parts and this one has {held}; wrap a list that grows in `Plain`"
+    );
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nested_state_loads_in_place() {
+        let saved = (vec![1u64, 2], Plain(vec!['a'])).save().unwrap();
+        let mut state = (vec![0u64, 0], Plain(Vec::<char>::new()));
+        state.load(&saved).unwrap();
+        assert_eq!(state, (vec![1, 2], Plain(vec!['a'])));
+
+        state.0.push(0);
+        let error = state.load(&saved).unwrap_err().to_string();
+        assert!(error.starts_with("cannot load `0`: the saved list has 2 parts"), "{error}");
+    }
+}

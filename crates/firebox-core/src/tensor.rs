@@ -1,0 +1,189 @@
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use crate::{DType, Element, Result, Tensor, bail, ensure};
+
+/// A contiguous, row-major tensor in main memory. Clones share the data.
+///
+/// ```
+/// use firebox_core::HostTensor;
+///
+/// let tensor = HostTensor::new([2, 2], vec![1.0f32, 2.0, 3.0, 4.0])?;
+/// assert_eq!(tensor.values::<f32>()?[3], 4.0);
+/// # Ok::<(), firebox_core::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct HostTensor {
+    dtype: DType,
+    shape: Vec<usize>,
+    bytes: Arc<dyn AsRef<[u8]> + Send + Sync>,
+}
+
+struct Elements<E>(Vec<E>);
+
+impl<E: Element> AsRef<[u8]> for Elements<E> {
+    fn as_ref(&self) -> &[u8] {
+        E::to_bytes(&self.0)
+    }
+}
+
+impl HostTensor {
+    /// A tensor of `values`. Fails unless they fill `shape` exactly.
+    pub fn new<E: Element>(shape: impl Into<Vec<usize>>, values: Vec<E>) -> Result<Self> {
+        Self::from_bytes(E::DTYPE, shape, Elements(values))
+    }
+
+    /// A tensor of rank 1.
+    pub fn vector<E: Element>(values: Vec<E>) -> Self {
+        Self { dtype: E::DTYPE, shape: vec![values.len()], bytes: Arc::new(Elements(values)) }
+    }
+
+    /// A tensor of rank 0.
+    pub fn scalar<E: Element>(value: E) -> Self {
+        Self { shape: Vec::new(), ..Self::vector(vec![value]) }
+    }
+
+    /// A tensor over little-endian `bytes`, which are not copied. Fails unless they fill `shape`.
+    pub fn from_bytes(
+        dtype: DType,
+        shape: impl Into<Vec<usize>>,
+        bytes: impl AsRef<[u8]> + Send + Sync + 'static,
+    ) -> Result<Self> {
+        Self { dtype, shape: Vec::new(), bytes: Arc::new(bytes) }.reshape(shape)
+    }
+
+    /// A tensor of `values` rounded to `dtype`. Fails for the 8-bit floats.
+    pub fn from_f64s(dtype: DType, shape: impl Into<Vec<usize>>, values: &[f64]) -> Result<Self> {
+        let Some(bytes) = dtype.encode(values) else {
+            bail!("firebox reads {dtype} tensors but does not compute in that type");
+        };
+        Self::from_bytes(dtype, shape, bytes)
+    }
+
+    /// The same data under another shape. Fails if the number of elements differs.
+    pub fn reshape(self, shape: impl Into<Vec<usize>>) -> Result<Self> {
+        let (shape, dtype, held) = (shape.into(), self.dtype, self.bytes().len());
+        // Zeros are left out, so that the product of any of the dimensions is known to fit.
+        let mut nonzero = shape.iter().filter(|&&size| size != 0);
+        let Some(full) = nonzero.try_fold(dtype.size(), |bytes, &size| bytes.checked_mul(size))
+        else {
+            bail!("a {dtype} tensor of shape {shape:?} is too large to address");
+        };
+        let needed = if shape.contains(&0) { 0 } else { full };
+        ensure!(
+            needed == held,
+            "a {dtype} tensor of shape {shape:?} takes {needed} bytes, not {held}"
+        );
+        Ok(Self { shape, ..self })
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The size of each dimension.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.bytes().len() / self.dtype.size()
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.bytes().is_empty()
+    }
+
+    /// The little-endian bytes of the elements.
+    pub fn bytes(&self) -> &[u8] {
+        (*self.bytes).as_ref()
+    }
+
+    /// The elements, borrowed where their alignment allows. Fails unless they are of type `E`.
+    pub fn values<E: Element>(&self) -> Result<Cow<'_, [E]>> {
+        ensure!(self.dtype == E::DTYPE, "expected a tensor of {}, found {}", E::DTYPE, self.dtype);
+        Ok(E::from_bytes(self.bytes()))
+    }
+
+    /// The elements of any type as `f64`.
+    pub fn to_f64s(&self) -> Vec<f64> {
+        let mut values = Vec::with_capacity(self.len());
+        self.dtype.decode(self.bytes(), &mut values);
+        values
+    }
+
+    /// The only element. Fails if there are more, or none.
+    pub fn to_scalar(&self) -> Result<f64> {
+        ensure!(self.len() == 1, "expected one number, found a tensor of shape {:?}", self.shape);
+        Ok(self.to_f64s()[0])
+    }
+}
+
+impl Tensor for HostTensor {
+    fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+}
+
+/// Equality of bits, so that a NaN equals itself.
+impl PartialEq for HostTensor {
+    fn eq(&self, other: &Self) -> bool {
+        self.dtype == other.dtype && self.shape == other.shape && self.bytes() == other.bytes()
+    }
+}
+
+impl fmt::Debug for HostTensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN: usize = 8;
+        let mut head = Vec::new();
+        self.dtype.decode(&self.bytes()[..self.len().min(SHOWN) * self.dtype.size()], &mut head);
+        let more = if self.len() > SHOWN { ".." } else { "" };
+        write!(f, "{}{:?} {head:?}{more}", self.dtype, self.shape)
+    }
+}
+
+impl<E: Element> From<Vec<E>> for HostTensor {
+    fn from(values: Vec<E>) -> Self {
+        Self::vector(values)
+    }
+}
+
+impl<E: Element> From<E> for HostTensor {
+    fn from(value: E) -> Self {
+        Self::scalar(value)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shape_must_fit_the_data() {
+        let error = HostTensor::new([2, 3], vec![0.0f32; 5]).unwrap_err();
+        assert_eq!(error.to_string(), "a f32 tensor of shape [2, 3] takes 24 bytes, not 20");
+        let error = HostTensor::new([0, usize::MAX, 2], Vec::<f32>::new()).unwrap_err();
+        assert!(error.to_string().contains("too large"));
+    }
+
+    #[test]
+    fn misaligned_bytes_can_be_viewed() {
+        struct Shifted(Vec<u64>);
+        impl AsRef<[u8]> for Shifted {
+            fn as_ref(&self) -> &[u8] {
+                &bytemuck::cast_slice(&self.0)[1..5]
+            }
+        }
+        let tensor = HostTensor::from_bytes(DType::U32, [1], Shifted(vec![7 << 8])).unwrap();
+        assert_eq!(*tensor.values::<u32>().unwrap(), [7]);
+        assert!(tensor.values::<f32>().is_err());
+    }
+}

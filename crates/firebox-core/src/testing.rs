@@ -1,0 +1,138 @@
+//! A tiny [`Model`] on the [`Host`] backend, for tests that should not wait for a tensor library.
+
+use std::collections::BTreeSet;
+
+use crate::{Host, HostTensor, Model, Persist, Record, Result, Tensors, Weights, operands};
+
+const SLOPE: &str = "slope";
+const INTERCEPT: &str = "intercept";
+const UPDATES: &str = "updates";
+
+/// The line `y = slope * x + intercept`, with a buffer `updates` that counts optimizer steps.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Line {
+    weights: Tensors<f64>,
+}
+
+/// A loss with its gradients.
+#[derive(Clone, Debug)]
+pub struct LineLoss {
+    value: f64,
+    gradients: Tensors<f64>,
+}
+
+impl Line {
+    /// The line's value at `x`.
+    pub fn forward(&self, x: f64) -> f64 {
+        self.weights[SLOPE] * x + self.weights[INTERCEPT]
+    }
+
+    /// The mean squared error over points `(x, y)`.
+    pub fn loss(&self, points: &[(f64, f64)]) -> LineLoss {
+        let mean = |term: fn(f64, f64) -> f64| {
+            let terms = points.iter().map(|&(x, y)| term(x, self.forward(x) - y));
+            terms.sum::<f64>() / points.len() as f64
+        };
+        let gradients = [
+            (SLOPE.into(), mean(|x, error| 2.0 * error * x)),
+            (INTERCEPT.into(), mean(|_, error| 2.0 * error)),
+        ];
+        LineLoss { value: mean(|_, error| error * error), gradients: gradients.into() }
+    }
+}
+
+impl LineLoss {
+    /// The loss as a number.
+    pub fn value(&self) -> f64 {
+        self.value
+    }
+}
+
+/// A [`Line`] trained by SGD with a momentum of one half.
+#[derive(Clone, Debug)]
+pub struct LineModel {
+    backend: Host,
+    line: Line,
+    velocities: Tensors<f64>,
+}
+
+impl LineModel {
+    /// A model that starts from the given line.
+    pub fn new(backend: Host, slope: f64, intercept: f64) -> Self {
+        let weights = [(SLOPE.into(), slope), (INTERCEPT.into(), intercept), (UPDATES.into(), 0.0)];
+        Self { backend, line: Line { weights: weights.into() }, velocities: Tensors::new() }
+    }
+}
+
+fn to_tensors(numbers: &Tensors<f64>) -> Tensors<HostTensor> {
+    numbers.iter().map(|(path, &number)| (path.clone(), vec![number].into())).collect()
+}
+
+impl Weights for LineModel {
+    type Backend = Host;
+    type Module = Line;
+
+    fn backend(&self) -> &Host {
+        &self.backend
+    }
+
+    fn module(&self) -> &Line {
+        &self.line
+    }
+
+    fn weights(&self) -> Result<Tensors<HostTensor>> {
+        Ok(to_tensors(&self.line.weights))
+    }
+
+    fn replace_weights(&mut self, weights: Tensors<HostTensor>) -> Result<()> {
+        operands::replacements(&self.weights()?, &weights)?;
+        for (path, tensor) in weights {
+            self.line.weights.insert(path, tensor.to_scalar()?);
+        }
+        Ok(())
+    }
+}
+
+impl Model for LineModel {
+    type Loss = LineLoss;
+    type Eval = Self;
+
+    fn eval(&self) -> Self {
+        self.clone()
+    }
+
+    fn trainable(&self) -> BTreeSet<String> {
+        [SLOPE.into(), INTERCEPT.into()].into()
+    }
+
+    fn detach(&self, loss: &LineLoss) -> HostTensor {
+        vec![loss.value].into()
+    }
+
+    fn backward(&self, loss: LineLoss) -> Result<Tensors<HostTensor>> {
+        Ok(to_tensors(&loss.gradients))
+    }
+
+    fn step(&mut self, learning_rate: f64, gradients: Tensors<HostTensor>) -> Result<()> {
+        operands::replacements(&self.weights()?, &gradients)?;
+        for (path, gradient) in gradients {
+            let velocity = self.velocities.entry(path.clone()).or_default();
+            *velocity = 0.5 * *velocity + gradient.to_scalar()?;
+            *self.line.weights.entry(path).or_default() -= learning_rate * *velocity;
+        }
+        *self.line.weights.entry(UPDATES.into()).or_default() += 1.0;
+        Ok(())
+    }
+}
+
+impl Persist for LineModel {
+    fn save(&self) -> Result<Record> {
+        Record::new().with_tensors(self.read_weights()?).with("velocities", &self.velocities)
+    }
+
+    fn load(&mut self, record: &Record) -> Result<()> {
+        self.load_weights(record.tensors())?;
+        self.velocities = record.get("velocities")?;
+        Ok(())
+    }
+}

@@ -1,0 +1,55 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// The result of a metric.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Value {
+    /// One number.
+    Scalar(f64),
+    /// A list, such as one number for each class.
+    Vector(Vec<f64>),
+    /// A list of rows, such as a confusion matrix.
+    Matrix(Vec<Vec<f64>>),
+}
+
+impl Value {
+    /// The number, if this is a single one.
+    pub fn as_scalar(&self) -> Option<f64> {
+        match self {
+            Self::Scalar(value) => Some(*value),
+            _ => None,
+        }
+    }
+}
+
+impl From<f64> for Value {
+    fn from(value: f64) -> Self {
+        Self::Scalar(value)
+    }
+}
+
+impl From<Vec<f64>> for Value {
+    fn from(values: Vec<f64>) -> Self {
+        Self::Vector(values)
+    }
+}
+
+impl From<Vec<Vec<f64>>> for Value {
+    fn from(rows: Vec<Vec<f64>>) -> Self {
+        Self::Matrix(rows)
+    }
+}
+
+/// A precision, as in `{:.3}`, applies to every number.
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Scalar(value) => fmt::Display::fmt(value, f),
+            Self::Vector(values) => fmt::Debug::fmt(values, f),
+            Self::Matrix(rows) => fmt::Debug::fmt(rows, f),
+        }
+    }
+}

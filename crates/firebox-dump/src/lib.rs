@@ -1,0 +1,1 @@
+//! A tensor dumper and comparator for firebox.

@@ -1,0 +1,1 @@
+//! Loggers and logger collections for firebox.

@@ -1,0 +1,1 @@
+//! A run profiler for firebox that reads and writes ETDump.
