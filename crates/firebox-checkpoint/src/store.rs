@@ -1,0 +1,171 @@
+use std::path::{Path, PathBuf};
+use std::thread::{self, JoinHandle};
+use std::{fmt, mem};
+
+use firebox_core::{Context, Error, Result};
+
+use crate::disk::Disk;
+use crate::retention::{self, Retention};
+use crate::shelf::Shelf;
+use crate::{Saved, Snapshot, Summary};
+
+/// The checkpoints of one run, in a folder that is locked for as long as this lives.
+///
+/// A thread writes each checkpoint, syncs it and commits it by one rename, and only then deletes
+/// older ones. So the folder holds a whole checkpoint whenever the process or the disk fails.
+///
+/// ```
+/// use firebox_checkpoint::{Snapshot, Store, Summary};
+/// use firebox_core::Record;
+///
+/// # let temporary = tempfile::tempdir()?;
+/// # let run = temporary.path();
+/// let mut store = Store::open(run)?.keep_last(3);
+/// let done = store.resume()?.map_or(0, |(saved, _snapshot)| saved.summary().iteration);
+/// for iteration in done + 1..=5 {
+///     let state = Record::new().with("total", &(iteration * 10))?;
+///     store.save(Snapshot::new(Summary::new(iteration, 1), vec![state])?)?;
+/// }
+/// store.wait()?;
+/// assert_eq!(firebox_checkpoint::Saved::list(run)?.len(), 3);
+/// # Ok::<(), firebox_core::Error>(())
+/// ```
+pub struct Store {
+    folder: PathBuf,
+    retention: Retention,
+    writer: Writer,
+    /// Of the checkpoints on disk and the one on its way there, oldest first.
+    summaries: Vec<Summary>,
+    warnings: Vec<String>,
+}
+
+/// The shelf travels to the thread and back, so at most one save is under way.
+enum Writer {
+    Idle(Box<Shelf>),
+    Busy(JoinHandle<(Box<Shelf>, Result<()>)>),
+    Lost,
+}
+
+impl Store {
+    /// Locks a run folder, creating it if need be. Files that are not checkpoints can share it.
+    ///
+    /// Fails with a [`Fault`](crate::Fault) if another run is using it, or if it holds a checkpoint
+    /// of a newer format.
+    pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
+        let folder = folder.as_ref();
+        let opening = || format!("cannot use `{}` as a run folder", folder.display());
+        // The process may change its directory while the run goes on.
+        let folder = std::path::absolute(folder).context(opening)?;
+        let writer = Writer::Idle(Box::new(Shelf::open(&folder, Disk::default())?));
+        let (summaries, warnings) = Default::default();
+        let mut store =
+            Self { folder, retention: Retention::default(), writer, summaries, warnings };
+        store.wait()?;
+        Ok(store)
+    }
+
+    /// Keeps the checkpoints of the last `count` iterations that have one: 2 unless this is called,
+    /// and never fewer than 1. Of several saves at one iteration, the last stands for all.
+    #[must_use]
+    pub fn keep_last(mut self, count: usize) -> Self {
+        self.retention.last = count.max(1);
+        self
+    }
+
+    /// Also keeps the `count` checkpoints with the best [`score`](Summary::score), and never fewer
+    /// than 1. Unless this is called, every checkpoint with a score is kept.
+    #[must_use]
+    pub fn keep_best(mut self, count: usize) -> Self {
+        self.retention.best = count.max(1);
+        self
+    }
+
+    /// Reads the newest whole checkpoint, or returns `None` if there are no checkpoints.
+    ///
+    /// Damaged ones that are newer are renamed to `damaged-*`, with a warning. If all are damaged,
+    /// that is an error and nothing changes.
+    pub fn resume(&mut self) -> Result<Option<(Saved, Snapshot)>> {
+        let found = self.idle()?.resume();
+        self.wait()?;
+        found
+    }
+
+    /// Starts to save `snapshot`, and returns without touching the disk.
+    ///
+    /// It first waits for the save before, which bounds the memory in use, and returns that one's
+    /// error if it failed. If a weight that was finite in the last checkpoint holds a NaN or an
+    /// infinity now, the snapshot is dropped with a warning.
+    pub fn save(&mut self, snapshot: Snapshot) -> Result<()> {
+        self.wait()?;
+        let Writer::Idle(mut shelf) = mem::replace(&mut self.writer, Writer::Lost) else {
+            return Err(lost());
+        };
+        self.summaries.push(snapshot.summary().clone());
+        let retention = self.retention;
+        let thread = thread::Builder::new().name("firebox-checkpoint".into()).spawn(move || {
+            let outcome = shelf.save(snapshot, retention);
+            (shelf, outcome)
+        });
+        self.writer = Writer::Busy(thread.context(|| "cannot start the checkpoint writer")?);
+        Ok(())
+    }
+
+    /// Waits until the last save is safe on disk, and returns its error if it failed.
+    ///
+    /// Dropping the store waits too, but has nowhere to report an error.
+    pub fn wait(&mut self) -> Result<()> {
+        self.idle().map(drop)
+    }
+
+    /// Like [`wait`](Self::wait) if a save has ended, and otherwise returns at once.
+    pub fn poll(&mut self) -> Result<()> {
+        match &self.writer {
+            Writer::Busy(thread) if thread.is_finished() => self.wait(),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether a checkpoint with this summary would be kept for its score.
+    pub fn would_be_among_best(&self, summary: &Summary) -> bool {
+        let all: Vec<_> = self.summaries.iter().chain([summary]).collect();
+        let mut best = retention::ranking(&all).into_iter().take(self.retention.best);
+        summary.score.as_ref().is_some_and(|score| !score.value.is_nan())
+            && best.any(|index| index == self.summaries.len())
+    }
+
+    /// Removes and returns what the user should be told, such as that a checkpoint was set aside.
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        mem::take(&mut self.warnings)
+    }
+
+    fn idle(&mut self) -> Result<&mut Shelf> {
+        let mut outcome = Ok(());
+        self.writer = match mem::replace(&mut self.writer, Writer::Lost) {
+            Writer::Busy(thread) => thread.join().map_or(Writer::Lost, |(shelf, saved)| {
+                outcome = saved;
+                Writer::Idle(shelf)
+            }),
+            writer => writer,
+        };
+        let Writer::Idle(shelf) = &mut self.writer else { return Err(lost()) };
+        self.summaries = shelf.summaries().into_iter().cloned().collect();
+        self.warnings.append(&mut shelf.warnings);
+        outcome.map(|()| &mut **shelf)
+    }
+}
+
+fn lost() -> Error {
+    Error::new("the checkpoint writer has stopped; open the run folder again")
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        let _ = self.wait();
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Store").field("folder", &self.folder).finish_non_exhaustive()
+    }
+}

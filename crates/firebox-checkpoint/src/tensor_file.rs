@@ -1,0 +1,96 @@
+//! Safetensors files, written and read without copying a tensor.
+
+use std::io::{self, Write};
+use std::ops::Range;
+use std::sync::Arc;
+
+use firebox_core::{Context, DType, Error, HostTensor, Result, Tensors, bail};
+use safetensors::tensor::{Metadata, TensorInfo};
+use safetensors::{Dtype, SafeTensors};
+
+/// The one name that the format keeps for itself.
+pub(crate) const RESERVED_NAME: &str = "__metadata__";
+/// The longest header that readers accept.
+const MAX_HEADER: usize = 100_000_000;
+const LENGTH_BYTES: usize = size_of::<u64>();
+
+const DTYPES: [(DType, Dtype); 15] = [
+    (DType::Bool, Dtype::BOOL),
+    (DType::U8, Dtype::U8),
+    (DType::U16, Dtype::U16),
+    (DType::U32, Dtype::U32),
+    (DType::U64, Dtype::U64),
+    (DType::I8, Dtype::I8),
+    (DType::I16, Dtype::I16),
+    (DType::I32, Dtype::I32),
+    (DType::I64, Dtype::I64),
+    (DType::F8E4M3, Dtype::F8_E4M3),
+    (DType::F8E5M2, Dtype::F8_E5M2),
+    (DType::F16, Dtype::F16),
+    (DType::BF16, Dtype::BF16),
+    (DType::F32, Dtype::F32),
+    (DType::F64, Dtype::F64),
+];
+
+/// Streams the file. The crate's own writers need a second copy in memory, or do not sync.
+pub(crate) fn write(tensors: &Tensors<HostTensor>, out: &mut dyn Write) -> io::Result<()> {
+    // With the widest elements first, every tensor is aligned.
+    let mut ordered: Vec<_> = tensors.iter().collect();
+    ordered.sort_by_key(|(_, tensor)| std::cmp::Reverse(tensor.dtype().size()));
+    let header = header(&ordered).map_err(io::Error::other)?;
+    out.write_all(&(header.len() as u64).to_le_bytes())?;
+    out.write_all(&header)?;
+    ordered.iter().try_for_each(|(_, tensor)| out.write_all(tensor.bytes()))
+}
+
+fn header(tensors: &[(&String, &HostTensor)]) -> Result<Vec<u8>> {
+    let mut end = 0;
+    let mut entries = Vec::new();
+    for &(name, tensor) in tensors {
+        let Some(&(_, dtype)) = DTYPES.iter().find(|(ours, _)| *ours == tensor.dtype()) else {
+            bail!("`{name}` is of {}, which safetensors does not have", tensor.dtype());
+        };
+        if name == RESERVED_NAME {
+            bail!("safetensors allows no tensor called `{name}`");
+        }
+        let data_offsets = (end, end + tensor.bytes().len());
+        entries
+            .push((name.clone(), TensorInfo { dtype, shape: tensor.shape().into(), data_offsets }));
+        end = data_offsets.1;
+    }
+    let metadata = Metadata::new(None, entries).map_err(Error::new)?;
+    let mut header = serde_json::to_vec(&metadata).map_err(Error::new)?;
+    header.resize(header.len().next_multiple_of(LENGTH_BYTES), b' ');
+    if header.len() > MAX_HEADER {
+        bail!("the names and shapes of the tensors take more than {MAX_HEADER} bytes");
+    }
+    Ok(header)
+}
+
+pub(crate) fn parse(file: Vec<u8>) -> Result<Tensors<HostTensor>> {
+    let (header_length, metadata) = SafeTensors::read_metadata(&file).map_err(Error::new)?;
+    let (file, data) = (Arc::new(file), LENGTH_BYTES + header_length);
+    let view = |(name, info): (String, &TensorInfo)| {
+        let Some(&(dtype, _)) = DTYPES.iter().find(|(_, theirs)| *theirs == info.dtype) else {
+            bail!("`{name}` is of {}, which firebox does not have", info.dtype);
+        };
+        let (start, end) = info.data_offsets;
+        let bytes = Slice { file: file.clone(), range: data + start..data + end };
+        let tensor = HostTensor::from_bytes(dtype, info.shape.clone(), bytes);
+        let tensor = tensor.context(|| format!("`{name}`"))?;
+        Ok((name, tensor))
+    };
+    metadata.tensors().into_iter().map(view).collect()
+}
+
+struct Slice {
+    file: Arc<Vec<u8>>,
+    /// `read_metadata` has checked that the file holds it.
+    range: Range<usize>,
+}
+
+impl AsRef<[u8]> for Slice {
+    fn as_ref(&self) -> &[u8] {
+        &self.file[self.range.clone()]
+    }
+}
