@@ -8,7 +8,7 @@ use firebox_core::{Context, Error, Result, bail, ensure, scope};
 
 use crate::stamp::Stamp;
 use crate::transport::{Lone, lock};
-use crate::{Launcher, Transport, World, calls, threads};
+use crate::{Launcher, Transport, World, calls, launcher, threads};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 const TIMEOUT_VARIABLE: &str = "FIREBOX_TIMEOUT_SECS";
@@ -54,6 +54,9 @@ impl Communicator {
     /// `mpirun` or `srun`, and the thread's own rank inside [`run_threads`](Self::run_threads).
     /// A second call gives another handle on the same rank.
     ///
+    /// MPI stays up until the process exits. It is finalised if every rank exits successfully;
+    /// otherwise the cause is printed and the job is aborted.
+    ///
     /// # Errors
     ///
     /// If the variables are malformed, or tell of several ranks that this build cannot connect.
@@ -64,14 +67,20 @@ impl Communicator {
         }
         let timeout = timeout_from_env()?;
         match world.launcher() {
-            _ if world.size() == 1 => Ok(Self::over(Lone, timeout)),
+            _ if world.size() == 1 => {
+                launcher::refuse_hidden_peers(world)?;
+                Ok(Self::over(Lone, timeout))
+            }
+            #[cfg(feature = "mpi")]
+            Launcher::OpenMpi | Launcher::Pmi | Launcher::Slurm => crate::mpi::join(world, timeout),
+            #[cfg(not(feature = "mpi"))]
             Launcher::OpenMpi | Launcher::Pmi | Launcher::Slurm => bail!(
                 "this is {world}, but there is no transport to the other ranks: \
                  build with firebox's feature `mpi`"
             ),
             _ => bail!(
                 "this is {world}, but there is no transport to the other ranks: \
-                 build with firebox's feature `mpi` and start the job with mpirun or srun"
+                 start the job with mpirun or srun, from a build with firebox's feature `mpi`"
             ),
         }
     }

@@ -1,6 +1,6 @@
 //! Reads a [`World`] from the variables that launchers set.
 
-use std::fmt;
+use std::{env, fmt};
 
 use firebox_core::{Error, Result, bail, ensure};
 
@@ -53,9 +53,6 @@ impl fmt::Display for Launcher {
     }
 }
 
-/// Looks an environment variable up.
-type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
-
 /// The names of one launcher's variables.
 struct Family {
     launcher: Launcher,
@@ -80,18 +77,33 @@ const FAMILIES: [Family; 5] = [
     SLURM,
 ];
 
-pub(crate) fn detect(variables: Variables<'_>) -> Result<World> {
+pub(crate) fn detect() -> Result<World> {
     for family in &FAMILIES {
-        if let (Some(rank), Some(size)) = (variables(family.rank), variables(family.size)) {
-            return family.world(
-                number(family.rank, &rank)?,
-                number(family.size, &size)?,
-                variables,
+        if let (Some(rank), Some(size)) = (variable(family.rank), variable(family.size)) {
+            return family.world(number(family.rank, &rank)?, number(family.size, &size)?);
+        }
+    }
+    FAMILIES.iter().try_for_each(Family::refuse_half_set)?;
+    Ok(World::LONE)
+}
+
+/// Refuses a torchrun world of one inside a larger job of another launcher.
+///
+/// A stale `RANK=0 WORLD_SIZE=1`, which container images often set, would otherwise turn each of
+/// the job's processes into a lone copy of the run.
+pub(crate) fn refuse_hidden_peers(world: World) -> Result<()> {
+    if world.launcher != Launcher::Torchrun {
+        return Ok(());
+    }
+    for name in ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", SLURM.size] {
+        if let Some(size) = variable(name).filter(|size| size != "1") {
+            bail!(
+                "this is {world}, but {name} is {size}: unset RANK and WORLD_SIZE to join that job, \
+                 or set FIREBOX_RANK=0 and FIREBOX_WORLD_SIZE=1 to run alone"
             );
         }
     }
-    FAMILIES.iter().try_for_each(|family| family.refuse_half_set(variables))?;
-    Ok(World::LONE)
+    Ok(())
 }
 
 impl Family {
@@ -99,7 +111,7 @@ impl Family {
         Self { launcher, rank, size, local_rank }
     }
 
-    fn world(&self, rank: usize, size: usize, variables: Variables<'_>) -> Result<World> {
+    fn world(&self, rank: usize, size: usize) -> Result<World> {
         ensure!(size > 0, "{} is 0, but a job has at least one rank", self.size);
         let below_size = |name: &str, value: usize| -> Result<usize> {
             ensure!(value < size, "{name} is {value}, but must be below {}={size}", self.size);
@@ -107,10 +119,10 @@ impl Family {
         };
         let local_rank_of = |family: &Self| {
             let name = family.local_rank;
-            variables(name).map(|text| below_size(name, number(name, &text)?))
+            variable(name).map(|text| below_size(name, number(name, &text)?))
         };
         let rank = below_size(self.rank, rank)?;
-        let is_slurm_task = variables(SLURM.rank).is_some_and(|task| task.parse() == Ok(rank));
+        let is_slurm_task = variable(SLURM.rank).is_some_and(|task| task.parse() == Ok(rank));
         let local_rank = match local_rank_of(self) {
             None if is_slurm_task => local_rank_of(&SLURM),
             own => own,
@@ -119,8 +131,8 @@ impl Family {
     }
 
     /// Called when no family is complete, so any variable of this one lacks its partner.
-    fn refuse_half_set(&self, variables: Variables<'_>) -> Result<()> {
-        let is_set = |name| variables(name).is_some();
+    fn refuse_half_set(&self) -> Result<()> {
+        let is_set = |name| variable(name).is_some();
         let (set, missing) = if is_set(self.size) {
             (self.size, self.rank)
         } else if self.launcher == Launcher::Slurm {
@@ -135,6 +147,10 @@ impl Family {
         };
         bail!("{missing} is not set, though {set} is: set both, or neither to run alone")
     }
+}
+
+fn variable(name: &str) -> Option<String> {
+    Some(env::var_os(name)?.to_string_lossy().into_owned())
 }
 
 fn number(name: &str, text: &str) -> Result<usize> {

@@ -20,6 +20,8 @@ mod calls;
 mod collectives;
 mod communicator;
 mod launcher;
+#[cfg(feature = "mpi")]
+mod mpi;
 mod stamp;
 mod threads;
 mod transport;

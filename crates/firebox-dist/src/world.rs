@@ -1,5 +1,5 @@
 use std::cell::Cell;
-use std::{env, fmt};
+use std::fmt;
 
 use firebox_core::{Result, ensure};
 
@@ -39,10 +39,7 @@ impl World {
     ///
     /// If the variables are malformed or half set. The error names the variable.
     pub fn current() -> Result<Self> {
-        match ENTERED.get() {
-            Some(world) => Ok(world),
-            None => launcher::detect(&|name| Some(env::var_os(name)?.to_string_lossy().into())),
-        }
+        ENTERED.get().map_or_else(launcher::detect, Ok)
     }
 
     /// Rank `rank` of `size`, whatever the environment says.

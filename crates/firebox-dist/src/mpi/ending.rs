@@ -1,0 +1,106 @@
+//! How a process leaves its job: by finalising MPI with all the others, or by aborting them.
+#![expect(unsafe_code)]
+
+use std::ffi::c_int;
+use std::io::{self, Write};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::thread;
+use std::time::Duration;
+
+use firebox_core::{Context, Result, bail, ensure};
+use mpi::topology::Communicator as _;
+
+use super::exchange::{self, Kind};
+use super::{SESSION, with_session};
+use crate::transport::lock;
+
+/// Has the session ended when the process exits.
+///
+/// Dropping the last communicator would be too soon: `main` has not yet said whether it failed,
+/// nor printed why.
+pub(super) fn end_at_exit() -> Result<()> {
+    ensure!(register() == 0, "cannot register an exit handler");
+    Ok(())
+}
+
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn register() -> c_int {
+    use std::ffi::c_void;
+
+    unsafe extern "C" {
+        fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    }
+    extern "C" fn handler(status: c_int, _: *mut c_void) {
+        end(status);
+    }
+    // SAFETY: this is glibc's signature, and the handler ignores its argument.
+    unsafe { on_exit(handler, std::ptr::null_mut()) }
+}
+
+/// Only glibc tells the exit status. Elsewhere a rank that exits with an error is reported as
+/// having finished early, and the launcher sees the status.
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+fn register() -> c_int {
+    extern "C" fn handler() {
+        end(0);
+    }
+    // SAFETY: the handler is a plain function, which lives as long as the process.
+    unsafe { libc::atexit(handler) }
+}
+
+fn end(status: c_int) {
+    let Ok((process, timeout)) = with_session(|session| Ok((session.process, session.timeout)))
+    else {
+        return;
+    };
+    let leave = || -> Result<()> {
+        with_session(|session| match &session.failure {
+            Some((cause, _)) => bail!("{cause}"),
+            None if status != 0 => bail!("rank {} exited with status {status}", process.rank),
+            None => Ok(()),
+        })?;
+        exchange::run(Kind::Leaving, vec![Vec::new(); process.size], timeout)?;
+        // Dropping the session finalises MPI. The lock stays held, to keep other threads out of it.
+        let mut session = lock(&SESSION);
+        let cause = format!("MPI did not shut down within {timeout:?}");
+        let _watchdog = Watchdog::arm(process.rank, timeout, cause);
+        *session = None;
+        Ok(())
+    };
+    if let Err(cause) = leave() {
+        abort(process.rank, &cause.to_string(), if status == 0 { 1 } else { status });
+    }
+}
+
+fn abort(rank: usize, cause: &str, status: c_int) -> ! {
+    // One write, so that the lines of several ranks do not mix. If it fails, nobody is listening.
+    let line = format!("firebox: rank {rank} ends the job: {cause}\n");
+    let _ = io::stderr().write_all(line.as_bytes());
+    if let Ok(session) = SESSION.try_lock()
+        && let Some(session) = &*session
+    {
+        session.peers.abort(status);
+    }
+    // MPI is not up, or another thread is stuck in it. The launcher will see the status.
+    // SAFETY: `_exit` has no preconditions. Unlike `exit`, it may be called during an exit.
+    unsafe { libc::_exit(status) }
+}
+
+/// Aborts the job unless it is dropped in time. For the waits that MPI sets no limit on.
+pub(super) struct Watchdog {
+    _alive: Sender<()>,
+}
+
+impl Watchdog {
+    pub(super) fn arm(rank: usize, limit: Duration, cause: String) -> Result<Self> {
+        let (alive, watch) = mpsc::channel();
+        let watch = move || {
+            if watch.recv_timeout(limit) == Err(RecvTimeoutError::Timeout) {
+                abort(rank, &cause, 1);
+            }
+        };
+        let thread = thread::Builder::new().name("firebox-watchdog".into());
+        thread.spawn(watch).context(|| "cannot start a watchdog thread")?;
+        Ok(Self { _alive: alive })
+    }
+}

@@ -1,0 +1,120 @@
+//! What only processes can do: die, exit, and be stuck for good.
+
+use std::process::{self, Command};
+use std::thread;
+use std::time::Duration;
+
+use firebox_core::Result;
+use firebox_dist::{Communicator, World};
+
+use crate::launch::{Outcome, as_child, mpirun, passes};
+
+const SHORT: Duration = Duration::from_secs(2);
+
+fn check_with(variables: &[(&str, &str)], message: &str, main: impl FnOnce() -> Result<()>) {
+    as_child(main);
+    let scratch = tempfile::tempdir().unwrap();
+    if let Some(mut mpirun) = mpirun(3, scratch.path()) {
+        Outcome::of(mpirun.envs(variables.iter().copied())).assert_failed_with(message);
+    }
+}
+
+/// Once all three ranks are up, rank 1 does `odd` and the others do `rest`.
+fn check(
+    message: &str,
+    odd: impl FnOnce(Communicator) -> Result<()>,
+    rest: impl FnOnce(Communicator) -> Result<()>,
+) {
+    check_with(&[], message, || {
+        let ours = Communicator::from_env()?;
+        ours.barrier("start")?;
+        if ours.rank() == 1 { odd(ours) } else { rest(ours) }
+    });
+}
+
+fn hang() -> Result<()> {
+    loop {
+        thread::park();
+    }
+}
+
+fn kill_self() -> Result<()> {
+    Command::new("sh").args(["-c", &format!("kill -KILL {}", process::id())]).status()?;
+    hang()
+}
+
+#[test]
+fn a_killed_rank_ends_the_job() {
+    check("process rank 1 with PID", |_| kill_self(), |ours| ours.barrier("step"));
+}
+
+#[test]
+fn a_failing_exit_ends_ranks_that_are_in_no_collective() {
+    check("rank 1 exited with status 3", |_| process::exit(3), |_| hang());
+}
+
+#[test]
+fn a_panic_is_traced_to_its_rank() {
+    check("rank 1 exited with status 101", |_| panic!("a bug"), |ours| ours.barrier("step"));
+}
+
+#[test]
+fn a_stuck_rank_is_named_after_the_timeout() {
+    // Long enough for a loaded machine to get the other two ranks there.
+    let sum = |ours: Communicator| {
+        ours.with_timeout(SHORT * 3).all_reduce_sum("sum", &mut vec![0.0_f32; 1 << 18])
+    };
+    check("no answer from rank 1 within 6s", |_| hang(), sum);
+}
+
+#[test]
+fn a_rank_that_fails_and_then_hangs_does_not_keep_the_others() {
+    let fail_and_hang = |ours: Communicator| {
+        ours.fail("bad batch");
+        hang()
+    };
+    check("rank 1 failed: bad batch", fail_and_hang, |ours| ours.barrier("step"));
+}
+
+#[test]
+fn a_failed_job_ends_even_if_no_rank_exits() {
+    let ignore_the_error = |ours: Communicator| {
+        assert!(ours.with_timeout(SHORT).barrier("step").is_err());
+        hang()
+    };
+    check("rank 1 ends the job: no answer from ranks 0, 2", ignore_the_error, |_| hang());
+}
+
+#[test]
+fn a_rank_that_never_exits_does_not_keep_the_job() {
+    let leave = |ours: Communicator| ours.with_timeout(SHORT * 2).barrier("last");
+    let stay = |ours: Communicator| ours.barrier("last").and_then(|()| hang());
+    check("rank 1 ends the job: no answer from rank", leave, stay);
+}
+
+#[test]
+fn a_rank_that_never_joins_does_not_keep_the_job() {
+    let main = || match World::current()?.rank() {
+        1 => hang(),
+        _ => Communicator::from_env().map(drop),
+    };
+    check_with(&[("FIREBOX_TIMEOUT_SECS", "2")], "not all ranks reached", main);
+}
+
+#[test]
+fn stale_variables_of_torchrun_do_not_start_several_copies() {
+    for size in ["1", "3"] {
+        let stale = [("RANK", "0"), ("WORLD_SIZE", size)];
+        check_with(&stale, "(torchrun)", || Communicator::from_env().map(drop));
+    }
+}
+
+#[test]
+fn a_message_longer_than_one_piece_arrives_whole() {
+    passes(&[2], |ours| {
+        let long = (0..=250).collect::<Vec<u8>>().repeat(280_000);
+        let all = [long, vec![1]];
+        assert!(ours.all_gather("long", &all[ours.rank()])? == all);
+        Ok(())
+    });
+}
