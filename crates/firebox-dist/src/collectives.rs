@@ -54,7 +54,7 @@ impl Communicator {
 
     /// Each rank adds up one share and hands it round. Like a ring, that sends twice the values at
     /// most, however many ranks there are.
-    fn sum_by_shares<T: Summand>(&self, call: &Call<'_>, values: &mut [T]) -> Result<()> {
+    fn sum_by_shares<T: Summand>(&self, call: &mut Call<'_>, values: &mut [T]) -> Result<()> {
         let count = values.len();
         let share_of = |rank| share(count, rank, self.size());
         let check_length = |rank: usize, bytes: &[u8], owner: usize| -> Result<()> {
@@ -67,13 +67,20 @@ impl Communicator {
         let mut sum = Vec::new();
         for (rank, term) in terms.into_iter().enumerate() {
             check_length(rank, &term, self.rank())?;
-            if rank == 0 { sum = term } else { T::add(&mut sum, &term) }
+            if rank == 0 {
+                sum = term;
+            } else {
+                T::add(&mut sum, &term);
+                call.recycle(term);
+            }
         }
 
         let sums = call.exchange(|_| &sum)?;
+        call.recycle(sum);
         sums.iter().enumerate().try_for_each(|(rank, sum)| check_length(rank, sum, rank))?;
-        for (rank, sum) in sums.iter().enumerate() {
-            T::bytes_mut(&mut values[share_of(rank)]).copy_from_slice(sum);
+        for (rank, sum) in sums.into_iter().enumerate() {
+            T::bytes_mut(&mut values[share_of(rank)]).copy_from_slice(&sum);
+            call.recycle(sum);
         }
         Ok(())
     }

@@ -6,6 +6,7 @@ use std::{env, fmt};
 
 use firebox_core::{Context, Error, Result, bail, ensure, scope};
 
+use crate::pool::Pool;
 use crate::stamp::Stamp;
 use crate::transport::{Lone, lock};
 use crate::{Launcher, Transport, World, calls, launcher, threads};
@@ -39,9 +40,16 @@ pub struct Communicator {
 
 struct Link {
     transport: Box<dyn Transport>,
-    /// How many collectives have begun. Held through each, so that clones take turns.
-    sequence: Mutex<u64>,
+    /// Held through each collective, so that clones take turns.
+    turn: Mutex<Turn>,
     failure: OnceLock<String>,
+}
+
+#[derive(Default)]
+struct Turn {
+    /// How many collectives have begun.
+    sequence: u64,
+    pool: Pool,
 }
 
 impl Communicator {
@@ -97,7 +105,7 @@ impl Communicator {
 
     pub(crate) fn over(transport: impl Transport, timeout: Duration) -> Self {
         let transport = Box::new(transport);
-        let link = Link { transport, sequence: Mutex::new(0), failure: OnceLock::new() };
+        let link = Link { transport, turn: Mutex::default(), failure: OnceLock::new() };
         Self { link: Arc::new(link), timeout }
     }
 
@@ -143,18 +151,19 @@ impl Communicator {
         &self,
         name: impl fmt::Display,
         label: &str,
-        body: impl FnOnce(&Call<'_>) -> Result<T>,
+        body: impl FnOnce(&mut Call<'_>) -> Result<T>,
     ) -> Result<T> {
         let _scope = scope::enter(scope::COLLECTIVE);
         let run = || {
             ensure!(!calls::is_apart(), "the other ranks skip this code, so they would never join");
-            let mut sequence = lock(&self.link.sequence);
+            let Turn { sequence, pool } = &mut *lock(&self.link.turn);
             if let Some(cause) = self.link.failure.get() {
                 bail!("{cause}");
             }
             *sequence += 1;
-            let call = Call { communicator: self, stamp: Stamp::new(&name, label, *sequence) };
-            body(&call).inspect_err(|cause| self.end_job(cause.to_string()))
+            let stamp = Stamp::new(&name, label, *sequence);
+            body(&mut Call { communicator: self, stamp, pool })
+                .inspect_err(|cause| self.end_job(cause.to_string()))
         };
         run().context(|| format!("rank {} cannot finish {name} {label:?}", self.rank()))
     }
@@ -180,21 +189,28 @@ impl fmt::Debug for Communicator {
 pub(crate) struct Call<'a> {
     communicator: &'a Communicator,
     stamp: Stamp,
+    pool: &'a mut Pool,
 }
 
 impl Call<'_> {
     /// Sends `payload_for(r)` to each rank `r`, and returns what each sent here.
     pub(crate) fn exchange<'p>(
-        &self,
+        &mut self,
         payload_for: impl Fn(usize) -> &'p [u8],
     ) -> Result<Vec<Vec<u8>>> {
         let Communicator { link, timeout } = self.communicator;
         let size = link.transport.size();
-        let outgoing = (0..size).map(|rank| self.stamp.seal(payload_for(rank))).collect();
+        let outgoing =
+            (0..size).map(|rank| self.stamp.seal(payload_for(rank), self.pool)).collect();
         let incoming = link.transport.exchange(outgoing, *timeout)?;
         let count = incoming.len();
         ensure!(count == size, "the transport gave {count} messages for {size} ranks");
         self.stamp.open(incoming)
+    }
+
+    /// Takes back a message that has been read, to send the next one in.
+    pub(crate) fn recycle(&mut self, message: Vec<u8>) {
+        self.pool.put(message);
     }
 }
 

@@ -22,6 +22,7 @@ mod communicator;
 mod launcher;
 #[cfg(feature = "mpi")]
 mod mpi;
+mod pool;
 mod stamp;
 mod threads;
 mod transport;

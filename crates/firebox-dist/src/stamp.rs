@@ -4,6 +4,7 @@ use std::fmt;
 
 use firebox_core::{Result, bail};
 
+use crate::pool::Pool;
 use crate::transport::name_ranks;
 
 /// One call of a collective in words, such as `barrier "saved" (collective 12)`.
@@ -19,9 +20,13 @@ impl Stamp {
         Self(format!("{collective} {label:?} (collective {sequence})"))
     }
 
-    pub(crate) fn seal(&self, payload: &[u8]) -> Vec<u8> {
+    pub(crate) fn seal(&self, payload: &[u8], pool: &mut Pool) -> Vec<u8> {
         let length = (self.0.len() as u64).to_le_bytes();
-        [payload, self.0.as_bytes(), &length].concat()
+        let parts = [payload, self.0.as_bytes(), &length];
+        let mut message = pool.take(parts.iter().map(|part| part.len()).sum());
+        message.clear();
+        parts.iter().for_each(|part| message.extend_from_slice(part));
+        message
     }
 
     /// The payloads of one message from each rank, if all bear this stamp.

@@ -107,17 +107,18 @@ impl Trade {
         Self { peer, sends, ..Self::default() }
     }
 
-    fn poll(&mut self, session: &Session, expected: Kind) -> Result<()> {
+    fn poll(&mut self, session: &mut Session, expected: Kind) -> Result<()> {
         if let Some((cause, _)) = &session.failure {
             bail!("{cause}");
         }
-        self.sends.retain_mut(|send| send.finish().is_none());
+        self.sends.retain_mut(|send| send.finish().map(|sent| session.pool.put(sent)).is_none());
         if !self.has_received_all
             && self.receiving.is_none()
             && let Some((message, status)) = address(session, self.peer).immediate_matched_probe()
         {
             let length = usize::try_from(status.count(u8::equivalent_datatype()));
-            let transfer = Transfer::receive(message, length.unwrap_or_default());
+            let transfer =
+                Transfer::receive(message, session.pool.take(length.unwrap_or_default()));
             self.receiving = Some((Kind::of(status.tag()), transfer));
         }
         let Some((kind, transfer)) = &mut self.receiving else { return Ok(()) };

@@ -18,6 +18,7 @@ use mpi::topology::{Communicator as _, SimpleCommunicator};
 
 use self::ending::Watchdog;
 use self::exchange::Kind;
+use crate::pool::Pool;
 use crate::transport::lock;
 use crate::{Communicator, Transport, World};
 
@@ -36,6 +37,8 @@ struct Session {
     peers: SimpleCommunicator,
     _universe: Universe,
     process: Process,
+    /// Buffers that have been sent, to receive into.
+    pool: Pool,
     /// That of the last exchange; it also limits the wait at exit.
     timeout: Duration,
     failure: Option<(String, Option<Watchdog>)>,
@@ -66,7 +69,9 @@ fn start(world: World, timeout: Duration) -> Result<Communicator> {
     };
     let peers = universe.world().duplicate();
     let (rank, size) = (peers.rank(), peers.size());
-    *lock(&SESSION) = Some(Session { peers, _universe: universe, process, timeout, failure: None });
+    let pool = Pool::default();
+    *lock(&SESSION) =
+        Some(Session { peers, _universe: universe, process, pool, timeout, failure: None });
 
     ensure!(
         (usize::try_from(rank), usize::try_from(size)) == (Ok(process.rank), Ok(process.size)),

@@ -22,10 +22,8 @@ impl Transfer {
         Self::start(buffer, |bytes| to.immediate_send_with_tag(StaticScope, &*bytes, tag))
     }
 
-    pub(super) fn receive(message: Message, length: usize) -> Self {
-        Self::start(vec![0; length], |bytes| {
-            message.immediate_matched_receive_into(StaticScope, bytes)
-        })
+    pub(super) fn receive(message: Message, buffer: Vec<u8>) -> Self {
+        Self::start(buffer, |bytes| message.immediate_matched_receive_into(StaticScope, bytes))
     }
 
     fn start(
