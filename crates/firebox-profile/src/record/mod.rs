@@ -1,0 +1,212 @@
+//! Recording: the profiler, and the run that a thread has open.
+
+mod files;
+mod forward;
+mod layer;
+mod recorder;
+mod store;
+
+use std::fmt;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+use firebox_core::{Backend, Result, bail, scope};
+
+pub use self::layer::SpanLayer;
+pub(crate) use self::recorder::Role;
+use self::recorder::{Active, Recorder};
+pub use self::store::Dropped;
+use self::store::Store;
+use crate::EtDump;
+use crate::etdump::codec;
+
+/// Whether to profile, and how much to keep.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Options {
+    is_enabled: bool,
+    debug_buffer_size: usize,
+    max_events: usize,
+}
+
+impl Options {
+    /// Enabled, with room for 64 MiB of tensors and for a million events.
+    pub fn new() -> Self {
+        Self { is_enabled: true, debug_buffer_size: 64 << 20, max_events: 1_000_000 }
+    }
+
+    /// Turns profiling on or off.
+    #[must_use]
+    pub fn enabled(self, is_enabled: bool) -> Self {
+        Self { is_enabled, ..self }
+    }
+
+    /// The most bytes that logged tensors may take. Memory is taken only as they come.
+    #[must_use]
+    pub fn debug_buffer_size(self, bytes: usize) -> Self {
+        Self { debug_buffer_size: bytes, ..self }
+    }
+
+    /// The most scopes and tensors to keep, over all runs.
+    #[must_use]
+    pub fn max_events(self, events: usize) -> Self {
+        Self { max_events: events, ..self }
+    }
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// Records runs of scopes and tensors, and writes them as an ETDump.
+///
+/// A run covers the thread that began it. Clones share one profile, so several threads may each
+/// record their own runs.
+///
+/// ```
+/// use firebox_core::Host;
+/// use firebox_profile::{Options, Profiler, scope};
+///
+/// let profiler = Profiler::new(&Host::new(), Options::new());
+/// let sum = profiler.run("score", || {
+///     let _scope = scope("add");
+///     (1..=4).sum::<u32>()
+/// })?;
+/// assert_eq!(sum, 10);
+/// assert!(profiler.etdump()?.summary().scope("add").is_some());
+/// # Ok::<(), firebox_core::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Profiler(Option<Arc<Shared>>);
+
+struct Shared {
+    origin: Instant,
+    /// Waits for the device. A CPU backend has none.
+    sync: Option<Box<dyn Fn() -> Result<()> + Send + Sync>>,
+    store: Mutex<Store>,
+}
+
+impl Shared {
+    fn store(&self) -> MutexGuard<'_, Store> {
+        self.store.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Profiler {
+    /// A profiler of work on `backend`. Unless that is a CPU, both ends of each scope wait for it.
+    pub fn new<B: Backend>(backend: &B, options: Options) -> Self {
+        Self(options.is_enabled.then(|| {
+            let device = (!backend.is_cpu()).then(|| backend.clone());
+            Arc::new(Shared {
+                origin: Instant::now(),
+                sync: device.map(|device| Box::new(move || device.sync()) as _),
+                store: Mutex::new(Store::new(options)),
+            })
+        }))
+    }
+
+    /// Whether anything is recorded.
+    #[inline]
+    pub fn is_enabled(&self) -> bool {
+        self.0.is_some()
+    }
+
+    /// Records `work` as one run, inside one scope, both called `name`.
+    ///
+    /// Fails if the device does, when the profiler waits for it or reads a tensor.
+    #[inline]
+    pub fn run<O>(&self, name: &str, work: impl FnOnce() -> O) -> Result<O> {
+        if !self.is_enabled() {
+            return Ok(work());
+        }
+        let recording = self.record(name);
+        let whole = scope::enter(name);
+        let output = work();
+        drop(whole);
+        recording.finish().map(|()| output)
+    }
+
+    /// Begins a run, for work that no closure can enclose.
+    ///
+    /// While it lasts, a run that this thread had open before hears nothing.
+    pub fn record(&self, name: &str) -> Recording {
+        Recording(self.0.as_ref().map(|shared| Recorder::start(shared.clone(), name)))
+    }
+
+    /// What there was no room for so far.
+    pub fn dropped(&self) -> Dropped {
+        self.0.as_ref().map(|shared| shared.store().dropped()).unwrap_or_default()
+    }
+
+    /// The runs that have finished. Fails if profiling is not enabled.
+    pub fn etdump(&self) -> Result<EtDump> {
+        let (root, buffer) = self.shared()?.store().snapshot();
+        Ok(EtDump::new(root, buffer))
+    }
+
+    /// Writes the finished runs as an `.etdp` file, and their tensors as a debug buffer.
+    ///
+    /// Missing folders are made. Earlier files are replaced only once both new ones are complete.
+    /// Fails if profiling is not enabled.
+    pub fn write(&self, etdump: impl AsRef<Path>, debug_buffer: impl AsRef<Path>) -> Result<()> {
+        let (root, buffer) = self.shared()?.store().snapshot();
+        let events = codec::encode(&root);
+        files::replace([(debug_buffer.as_ref(), buffer.bytes()), (etdump.as_ref(), &events)])
+    }
+
+    fn shared(&self) -> Result<&Shared> {
+        let Some(shared) = &self.0 else {
+            bail!("there is no profile, because the options have profiling turned off");
+        };
+        Ok(shared)
+    }
+}
+
+/// An open run. Dropping it ends the run too, but loses any error.
+#[must_use = "the run ends when this is dropped"]
+pub struct Recording(Option<Active>);
+
+impl Recording {
+    /// Ends the run and any scope still open. Fails if the device did in the meantime.
+    pub fn finish(self) -> Result<()> {
+        self.0.map_or(Ok(()), Active::finish)
+    }
+}
+
+/// Puts a tensor into the debug buffer, if this thread is recording a run.
+///
+/// If it is not, this costs a branch and `tensor` is not converted. The time that the copy takes
+/// is recorded as the scope `profiler`. A tensor for which there is no room is dropped and counted.
+///
+/// Types on which ExecuTorch's Inspector would fail are widened: `bf16` and the 8-bit floats to
+/// `f32`, and `u32` and `u64` to `i64`, or to `f64` if a value is too large for that.
+#[inline]
+pub fn log_tensor<B: Backend>(backend: &B, name: &str, tensor: impl Into<B::Tensor>) {
+    log_as(Role::Intermediate, backend, name, tensor);
+}
+
+#[inline]
+pub(crate) fn log_as<B: Backend>(
+    role: Role,
+    backend: &B,
+    name: &str,
+    tensor: impl Into<B::Tensor>,
+) {
+    if let Some(recorder) = Recorder::current() {
+        recorder.log(role, backend, name, &tensor.into());
+    }
+}
+
+impl fmt::Debug for Profiler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Profiler").field("is_enabled", &self.is_enabled()).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Recording {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Recording").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,137 @@
+//! The finished runs of a profiler, and its limits.
+
+use firebox_core::{DType, HostTensor, Result};
+
+use super::Options;
+use crate::etdump::buffer::DebugBuffer;
+use crate::etdump::schema::{Event, Int, Root, RunData, Tensor, UNSET, Value, ValueType};
+
+/// How much a profiler had no room for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Dropped {
+    /// Tensors that did not fit into the debug buffer.
+    pub tensors: u64,
+    /// Scopes and tensors past the limit on events.
+    pub events: u64,
+}
+
+/// ETDump has no mark for a loss, so the counts are logged as integers under these names.
+const NOTES: [&str; 2] = ["firebox/dropped_tensors", "firebox/dropped_events"];
+
+impl Dropped {
+    pub(crate) fn noted_in(root: &Root) -> Self {
+        let [tensors, events] = NOTES.map(|name| {
+            let mut all = root.debug_events().map(|(.., event)| event);
+            let note = all.find(|event| event.name.as_deref() == Some(name));
+            let count = note.and_then(|note| note.debug_entry.int_value.as_ref());
+            count.map_or(0, |count| count.int_val.try_into().unwrap_or(0))
+        });
+        Self { tensors, events }
+    }
+
+    fn note_in(self, events: &mut Vec<Event>) {
+        for (name, count) in NOTES.into_iter().zip([self.tensors, self.events]) {
+            if count > 0 {
+                let int_value = Some(Int { int_val: count.cast_signed() });
+                let value = Value { val: ValueType::Int, int_value, ..Value::default() };
+                events.push(Event::value(events.len() as i32, name.into(), value));
+            }
+        }
+    }
+}
+
+/// Half of the largest FlatBuffer, so that a file can be written whatever `max_events` is.
+const FILE_BUDGET: usize = 1 << 30;
+/// More than the tables of any event take, apart from its name and its shape.
+const EVENT_BYTES: usize = 192;
+
+pub(super) struct Store {
+    options: Options,
+    runs: Vec<RunData>,
+    buffer: DebugBuffer,
+    events: usize,
+    file_bytes: usize,
+    dropped: Dropped,
+}
+
+impl Store {
+    pub(super) fn new(options: Options) -> Self {
+        let (buffer, dropped) = Default::default();
+        Self { options, runs: Vec::new(), buffer, events: 0, file_bytes: 0, dropped }
+    }
+
+    pub(super) fn dropped(&self) -> Dropped {
+        self.dropped
+    }
+
+    /// Takes room for an event whose name and shape take `bytes`, or counts it as dropped.
+    pub(super) fn admit_event(&mut self, bytes: usize) -> bool {
+        let file_bytes = self.file_bytes + EVENT_BYTES + bytes;
+        let fits = self.events < self.options.max_events && file_bytes <= FILE_BUDGET;
+        if fits {
+            (self.events, self.file_bytes) = (self.events + 1, file_bytes);
+        } else {
+            self.dropped.events += 1;
+            if self.dropped.events == 1 {
+                tracing::warn!(
+                    "the profile is full at {} events, so later ones are dropped; record fewer \
+                     steps or raise `max_events`",
+                    self.events
+                );
+            }
+        }
+        fits
+    }
+
+    /// Whether the debug buffer has room for such a tensor. If not, it counts as dropped.
+    pub(super) fn admit_tensor(&mut self, name: &str, dtype: DType, shape: &[usize]) -> bool {
+        let size = self.options.debug_buffer_size;
+        let fits = self.buffer.has_room(dtype, shape, size);
+        if !fits {
+            self.dropped.tensors += 1;
+            if self.dropped.tensors == 1 {
+                tracing::warn!(
+                    "the debug buffer of {size} bytes has no room for `{name}`, so that and other \
+                     tensors that do not fit are dropped; raise `debug_buffer_size` to keep them"
+                );
+            }
+        }
+        fits
+    }
+
+    /// Asks for room again, as another thread may have taken it while the tensor was read.
+    pub(super) fn add_tensor(&mut self, name: &str, tensor: &HostTensor) -> Result<Option<Tensor>> {
+        let fits = self.admit_tensor(name, tensor.dtype(), tensor.shape());
+        fits.then(|| self.buffer.push(tensor)).transpose()
+    }
+
+    /// A run without events is left out, because the Inspector fails on it.
+    pub(super) fn add_run(&mut self, name: String, events: Vec<Event>) {
+        if events.is_empty() {
+            return;
+        }
+        // The Inspector merges runs that look alike, and then asserts that their tensors are equal.
+        let has_tensors = events.iter().any(|event| event.debug_event.is_some());
+        let index = if has_tensors { self.runs.len() as i32 } else { UNSET };
+        self.file_bytes += EVENT_BYTES + name.len();
+        self.runs.push(run(name, index, events));
+    }
+
+    pub(super) fn snapshot(&self) -> (Root, DebugBuffer) {
+        let mut run_data = self.runs.clone();
+        if run_data.is_empty() {
+            // The Inspector needs a run with an event.
+            let placeholder = Event::scope(0, "nothing recorded".into(), 0, 0);
+            run_data.push(run("empty".into(), UNSET, vec![placeholder]));
+        }
+        if let Some(last) = run_data.last_mut() {
+            self.dropped.note_in(last.events.get_or_insert_default());
+        }
+        (Root { version: 0, run_data }, self.buffer.clone())
+    }
+}
+
+fn run(name: String, bundled_input_index: i32, events: Vec<Event>) -> RunData {
+    RunData { name, bundled_input_index, allocators: None, events: Some(events) }
+}

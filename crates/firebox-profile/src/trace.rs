@@ -1,0 +1,79 @@
+//! Chrome's trace event format.
+
+use std::borrow::Cow;
+use std::io::{self, BufWriter, Write};
+use std::time::Duration;
+
+use firebox_core::Result;
+use serde::Serialize;
+
+use crate::{EtDump, TimedScope};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Trace<'a> {
+    trace_events: Vec<Slice<'a>>,
+    display_time_unit: &'static str,
+}
+
+/// A "complete" event. Times are in microseconds.
+#[derive(Serialize)]
+struct Slice<'a> {
+    name: Cow<'a, str>,
+    ph: char,
+    ts: f64,
+    dur: f64,
+    pid: usize,
+    tid: usize,
+    args: Args<'a>,
+}
+
+#[derive(Serialize)]
+struct Args<'a> {
+    run: &'a str,
+}
+
+pub(crate) fn write(dump: &EtDump, out: impl Write) -> Result<()> {
+    let runs: Vec<_> = dump.runs().map(|run| (run.name(), run.scopes())).collect();
+    let starts = runs.iter().filter_map(|(_, scopes)| Some(scopes.first()?.start));
+    let origin = starts.min().unwrap_or_default();
+    let micros = |time: Duration| time.as_nanos() as f64 / 1e3;
+
+    let mut tracks = Tracks::default();
+    let mut trace_events = Vec::new();
+    for (run, scopes) in runs {
+        let tid = tracks.place(&scopes) + 1;
+        trace_events.extend(scopes.into_iter().map(|scope| Slice {
+            ts: micros(scope.start - origin),
+            dur: micros(scope.duration),
+            name: scope.name,
+            ph: 'X',
+            pid: 1,
+            tid,
+            args: Args { run },
+        }));
+    }
+    let mut out = BufWriter::new(out);
+    serde_json::to_writer(&mut out, &Trace { trace_events, display_time_unit: "ns" })
+        .map_err(io::Error::from)?;
+    Ok(out.flush()?)
+}
+
+/// When each track falls free. The slices of a track must nest, so runs that overlap get their own.
+#[derive(Default)]
+struct Tracks(Vec<Duration>);
+
+impl Tracks {
+    const MOST: usize = 256;
+
+    fn place(&mut self, scopes: &[TimedScope<'_>]) -> usize {
+        let Some(first) = scopes.first() else { return 0 };
+        let free = self.0.iter().position(|&free| free <= first.start);
+        let track = free.unwrap_or(self.0.len()).min(Self::MOST - 1);
+        if track == self.0.len() {
+            self.0.push(Duration::ZERO);
+        }
+        self.0[track] = scopes.iter().map(TimedScope::end).fold(self.0[track], Duration::max);
+        track
+    }
+}
