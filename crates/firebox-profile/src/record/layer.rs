@@ -8,6 +8,8 @@ use super::recorder::{Opener, Recorder};
 
 /// Crates that open spans while they hold the device, where waiting for it could deadlock.
 const DEVICE_CRATES: [&str; 4] = ["burn_", "cubecl", "cubek", "wgpu"];
+/// The engine's spans are for logs. It marks the same work with scopes, which would count twice.
+const ENGINE: &str = "firebox_engine::";
 
 /// A `tracing` layer that records each span as a scope, on any thread that is recording a run.
 ///
@@ -41,6 +43,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for SpanLayer {
     fn on_enter(&self, id: &span::Id, cx: Context<'_, S>) {
         if let Some(recorder) = Recorder::current()
             && let Some(span) = cx.metadata(id)
+            && !span.target().starts_with(ENGINE)
         {
             let syncs = !DEVICE_CRATES.iter().any(|name| span.target().starts_with(name));
             recorder.open(Opener::Span(id.into_u64()), span.name(), syncs);

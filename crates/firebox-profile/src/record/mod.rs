@@ -1,9 +1,9 @@
 //! Recording: the profiler, and the run that a thread has open.
 
 mod files;
-mod forward;
 mod layer;
 mod recorder;
+mod steps;
 mod store;
 
 use std::fmt;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use firebox_core::scope::{self, FORWARD, Observation, Observer};
 use firebox_core::{Backend, Context, Error, Result, Tensor};
 
-use super::{Shared, forward};
+use super::{Shared, steps};
 use crate::etdump::schema::{Bool, Event, Value, ValueType};
 
 /// The scope of the profiler's own copying of tensors.
@@ -173,8 +173,10 @@ impl Recorder {
             self.stamp_end(&mut progress, &open);
         }
         let Progress { mut spans, tensors, error, .. } = progress;
+        let forward_passes = steps::implied_forward_passes(&spans);
+        steps::rename_inner_loops(&mut spans);
         let mut store = self.shared.store();
-        for pass in forward::implied(&spans) {
+        for pass in forward_passes {
             if store.admit_event(FORWARD.len()) {
                 let (name, start, end) = (FORWARD.into(), pass.start, pass.end);
                 spans.push(Span { name, start, end, parent: None });

@@ -69,18 +69,25 @@ fn the_time_before_an_unmarked_backward_is_the_forward_pass() {
             "step(forward backward collective optimizer forward backward optimizer)",
         ),
         ("step(critic(a backward))", "step(forward critic(forward(a) backward))"),
-        ("step(step(forward) backward)", "step(forward(step(forward)) backward)"),
+        ("step(step(forward) backward)", "step(forward(step/step(forward)) backward)"),
     ] {
         assert_eq!(outlines(&recorded(Options::new(), marked)), [expected]);
     }
 }
 
 #[test]
+fn an_inner_loop_does_not_count_as_the_training() {
+    let profiler = recorded(Options::new(), "fit(data step validate(data step(forward)))");
+    let expected = "fit(data step validate(validate/data validate/step(forward)))";
+    assert_eq!(outlines(&profiler), [expected]);
+}
+
+#[test]
 fn a_scope_inside_itself_counts_once_in_its_total() {
-    let dump = written(&recorded(Options::new(), "data(data(decode))"));
-    let (summary, outermost) = (dump.summary(), dump.runs().next().unwrap().scopes()[0].duration);
-    let data = summary.scope("data").unwrap();
-    assert_eq!((data.count, data.total), (2, outermost));
+    let dump = written(&recorded(Options::new(), "data(decode(decode))"));
+    let (summary, outer) = (dump.summary(), dump.runs().next().unwrap().scopes()[1].duration);
+    let decode = summary.scope("decode").unwrap();
+    assert_eq!((decode.count, decode.total), (2, outer));
     assert!(summary.verdict().contains("100.0% is spent waiting for data"), "{summary}");
 }
 

@@ -1,8 +1,8 @@
-//! The forward pass of a step that does not mark it.
+//! What the scopes of a training loop mean, beyond what the loop marks.
 
 use std::ops::Range;
 
-use firebox_core::scope::{BACKWARD, FORWARD, OPTIMIZER, STEP};
+use firebox_core::scope::{BACKWARD, DATA, FORWARD, OPTIMIZER, STEP};
 
 use super::recorder::Span;
 
@@ -10,7 +10,7 @@ use super::recorder::Span;
 ///
 /// That begins with the step, or with the end of its last update if it makes several. Scopes must
 /// nest, so where one of the user's encloses the `backward`, the time is split at its start.
-pub(super) fn implied(spans: &[Span]) -> Vec<Range<u64>> {
+pub(super) fn implied_forward_passes(spans: &[Span]) -> Vec<Range<u64>> {
     let (forward, backward) = (within_step(spans, FORWARD), within_step(spans, BACKWARD));
     // For each span in which a forward pass is implied, when the next one begins.
     let mut since: Vec<Option<u64>> = Vec::with_capacity(spans.len());
@@ -46,4 +46,22 @@ fn within_step(spans: &[Span], name: &str) -> Vec<bool> {
         }
     }
     found
+}
+
+/// Renames the `data` and `step` of a loop inside another after the scope that runs it, as in
+/// `validate/step`, so that they do not count as those of the training.
+pub(super) fn rename_inner_loops(spans: &mut [Span]) {
+    let mut depths = Vec::with_capacity(spans.len());
+    for span in &*spans {
+        depths.push(span.parent.map_or(0, |parent| depths[parent] + 1));
+    }
+    let is_of_loop = |&index: &usize| [DATA, STEP].contains(&spans[index].name.as_str());
+    let of_loops: Vec<_> = (0..spans.len()).filter(is_of_loop).collect();
+    let outermost: Option<usize> = of_loops.iter().map(|&index| depths[index]).min();
+    // From the inside out, so that a name gets only one prefix.
+    for index in of_loops.into_iter().rev().filter(|&index| Some(depths[index]) > outermost) {
+        if let Some(parent) = spans[index].parent {
+            spans[index].name = format!("{}/{}", spans[parent].name, spans[index].name);
+        }
+    }
 }
