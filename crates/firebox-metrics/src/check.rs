@@ -1,0 +1,138 @@
+//! Checks of settings and inputs that many metrics share.
+
+use firebox_core::{DType, Element, Error, HostTensor, Result, Tensor};
+
+use crate::Input;
+use crate::error::require;
+
+pub(crate) fn positive(name: &str, value: f64) -> Result<()> {
+    // Several settings get squared.
+    let is_usable = value > 0.0 && (value * value).is_normal();
+    require!(is_usable, InvalidParam, "`{name}` must be a positive number, not {value:?}");
+    Ok(())
+}
+
+pub(crate) fn count(name: &str, value: usize, most: usize) -> Result<()> {
+    require!(value > 0, InvalidParam, "`{name}` must be at least 1");
+    require!(value <= most, InvalidParam, "`{name}` must be at most {most}, not {value}");
+    Ok(())
+}
+
+/// Requires predictions and targets of one shape, and returns it.
+pub(crate) fn same_shape<T: Tensor>(batch: &Input<T>) -> Result<&[usize]> {
+    batch.require_pair()?;
+    let (predictions, targets) = (batch.shape(0)?, batch.shape(1)?);
+    require!(
+        predictions == targets,
+        ShapeMismatch,
+        "predictions of shape {predictions:?} do not fit targets of shape {targets:?}"
+    );
+    Ok(predictions)
+}
+
+/// Requires predictions and targets of one shape with the named dimensions, and returns it.
+pub(crate) fn dimensions<T: Tensor, const RANK: usize>(
+    batch: &Input<T>,
+    names: [&str; RANK],
+) -> Result<[usize; RANK]> {
+    let shape = same_shape(batch)?;
+    require!(
+        shape.len() == RANK,
+        ShapeMismatch,
+        "expected [{}], found {shape:?}",
+        names.join(", ")
+    );
+    Ok(std::array::from_fn(|axis| shape[axis]))
+}
+
+/// Requires one label for each lane of `scores` along `axis`.
+pub(crate) fn labelled(scores: &[usize], labels: &[usize], axis: usize) -> Result<()> {
+    let fits = scores.len() == labels.len() + 1
+        && axis < scores.len()
+        && labels.split_at(axis) == (&scores[..axis], &scores[axis + 1..]);
+    require!(
+        fits,
+        ShapeMismatch,
+        "scores of shape {scores:?} with classes on axis {axis} do not fit targets of shape {labels:?}"
+    );
+    Ok(())
+}
+
+/// The elements of `tensor`, none of which may be NaN or infinite.
+pub(crate) fn finite(role: &str, tensor: &HostTensor) -> Result<Vec<f64>> {
+    let values = tensor.to_f64s();
+    let bad = values.iter().position(|value| !value.is_finite()).unwrap_or(values.len());
+    require!(bad == values.len(), NonFinite, "element {bad} of the {role} is {}", values[bad]);
+    Ok(values)
+}
+
+/// The elements of finite predictions and targets of one shape.
+pub(crate) fn finite_pair(batch: &Input) -> Result<(Vec<f64>, Vec<f64>)> {
+    same_shape(batch)?;
+    Ok((finite("predictions", batch.tensor(0)?)?, finite("targets", batch.tensor(1)?)?))
+}
+
+/// Requires that a count of the NaNs and infinities among the scores is zero.
+pub(crate) fn none_non_finite(count: &HostTensor) -> Result<()> {
+    let count = count.to_scalar()?;
+    require!(count == 0.0, NonFinite, "{count} of the scores are NaN or infinite");
+    Ok(())
+}
+
+/// Stands for a target that is `ignore_index`.
+pub(crate) const IGNORED: u32 = u32::MAX;
+
+/// Whole numbers below `classes`, with [`IGNORED`] for each one that is `ignore_index`.
+pub(crate) fn labels(
+    role: &str,
+    tensor: &HostTensor,
+    classes: usize,
+    ignore_index: Option<i64>,
+) -> Result<Vec<u32>> {
+    let end = u32::try_from(classes).unwrap_or(IGNORED);
+    let quick = match tensor.dtype() {
+        DType::I64 => all_below::<i64>(tensor, end, ignore_index),
+        DType::I32 => all_below::<i32>(tensor, end, ignore_index),
+        DType::U32 => all_below::<u32>(tensor, end, ignore_index),
+        _ => None,
+    };
+    if let Some(labels) = quick {
+        return Ok(labels);
+    }
+    let ignored = ignore_index.map_or(f64::NAN, |index| index as f64);
+    let values = tensor.to_f64s();
+    let mut labels = vec![IGNORED; values.len()];
+    for (index, (&value, label)) in values.iter().zip(&mut labels).enumerate() {
+        if value != ignored {
+            *label = value as u32;
+            if f64::from(*label) != value || *label >= end {
+                return Err(bad_label(role, index, value, classes));
+            }
+        }
+    }
+    Ok(labels)
+}
+
+/// The labels of an integer tensor, unless one is bad. It does not stop to say which.
+fn all_below<E: Element + Into<i64>>(
+    tensor: &HostTensor,
+    end: u32,
+    ignore_index: Option<i64>,
+) -> Option<Vec<u32>> {
+    let values = tensor.values::<E>().ok()?;
+    let values = values.iter().map(|&value| value.into());
+    let is_ignored = |value| Some(value) == ignore_index;
+    let is_valid = |value| (0..i64::from(end)).contains(&value) | is_ignored(value);
+    let label = |value| if is_ignored(value) { IGNORED } else { value as u32 };
+    values
+        .clone()
+        .fold(true, |all, value| all & is_valid(value))
+        .then(|| values.map(label).collect())
+}
+
+#[cold]
+fn bad_label(role: &str, index: usize, value: f64, classes: usize) -> Error {
+    use crate::ErrorKind::{LabelOutOfRange, NonFinite};
+    let kind = if value.is_finite() { LabelOutOfRange } else { NonFinite };
+    kind.because(format_args!("element {index} of the {role} is {value}, not in 0..{classes}"))
+}

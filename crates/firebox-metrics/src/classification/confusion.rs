@@ -1,0 +1,206 @@
+//! The metrics that need a count for each pair of classes.
+
+use firebox_core::{Backend, Result, Value};
+use serde::{Deserialize, Serialize};
+
+use super::task::Kind;
+use super::{Task, with_task};
+use crate::builtin::builtin;
+use crate::error::require;
+use crate::totals::{fit, merge_fields, ratio, require_samples};
+use crate::{Input, check};
+
+/// The table of so many classes takes 512 MiB.
+const MAX_CLASSES: usize = 8192;
+
+/// A row for each target and a column for each prediction, from the first counted position on.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(try_from = "Vec<Vec<u64>>")]
+struct Table(Vec<Vec<u64>>);
+
+merge_fields!(Table { 0 });
+
+impl TryFrom<Vec<Vec<u64>>> for Table {
+    type Error = &'static str;
+
+    fn try_from(rows: Vec<Vec<u64>>) -> Result<Self, Self::Error> {
+        let is_square = rows.iter().all(|row| row.len() == rows.len());
+        is_square.then_some(Self(rows)).ok_or("the table is not square")
+    }
+}
+
+impl Table {
+    fn validate(task: &Task) -> Result<()> {
+        task.validate_single_label()?;
+        match task.kind() {
+            Kind::Multiclass(Some(classes)) => check::count("classes", classes, MAX_CLASSES),
+            _ => Ok(()),
+        }
+    }
+
+    fn add(&mut self, task: &Task, batch: &Input) -> Result<()> {
+        let decisions = task.decide(batch)?;
+        if decisions.counted().next().is_none() {
+            return Ok(());
+        }
+        let classes = decisions.classes()?;
+        check::count("classes", classes, MAX_CLASSES)?;
+        if self.0.is_empty() {
+            self.0 = vec![vec![0; classes]; classes];
+        }
+        fit(&mut self.0, classes)?;
+        decisions.counted().for_each(|(_, prediction, target)| self.0[target][prediction] += 1);
+        Ok(())
+    }
+
+    /// How often each class is the target, and how often the prediction.
+    fn margins(&self) -> Result<(Vec<f64>, Vec<f64>)> {
+        require_samples(!self.0.is_empty())?;
+        let targets = self.0.iter().map(|row| row.iter().sum::<u64>() as f64).collect();
+        let column = |class: usize| self.0.iter().map(|row| row[class]).sum::<u64>() as f64;
+        Ok((targets, (0..self.0.len()).map(column).collect()))
+    }
+}
+
+macro_rules! of_table {
+    ($(#[$docs:meta])* $type:ident($option:ty), $name:literal, $compute:expr) => {
+        $(#[$docs])*
+        ///
+        /// It takes a binary or multiclass [`Task`] of at most 8192 classes.
+        #[derive(Clone, Debug, Default)]
+        pub struct $type {
+            settings: Settings<$option>,
+            totals: Table,
+        }
+
+        impl $type {
+            /// The metric of class scores.
+            pub fn new() -> Self {
+                Self::default()
+            }
+        }
+
+        with_task!($type);
+
+        builtin!($type, $name, {
+            fn validate(&self) -> Result<()> {
+                Table::validate(&self.settings.task)
+            }
+
+            fn reduce<B: Backend>(
+                &self,
+                backend: &B,
+                batch: Input<B::Tensor>,
+            ) -> Result<Input<B::Tensor>> {
+                self.settings.task.reduce(backend, batch)
+            }
+
+            fn accumulate(&mut self, batch: &Input) -> Result<()> {
+                self.totals.add(&self.settings.task, batch)
+            }
+
+            fn compute(&self) -> Result<Value> {
+                $compute(&self.totals, self.settings.option)
+            }
+        });
+    };
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Settings<O> {
+    task: Task,
+    option: O,
+}
+
+/// What the counts of a [`ConfusionMatrix`] are divided by. An empty row or column stays 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Normalize {
+    /// Nothing.
+    #[default]
+    None,
+    /// The sum of their row, which puts the recalls on the diagonal.
+    Targets,
+    /// The sum of their column, which puts the precisions on the diagonal.
+    Predictions,
+    /// The sum of all.
+    All,
+}
+
+of_table! {
+    /// How often each target (the row) got each prediction (the column).
+    ConfusionMatrix(Normalize), "confusion_matrix", normalized
+}
+
+impl ConfusionMatrix {
+    /// Turns the counts into shares.
+    #[must_use]
+    pub fn normalize(mut self, by: Normalize) -> Self {
+        self.settings.option = by;
+        self
+    }
+}
+
+fn normalized(table: &Table, by: Normalize) -> Result<Value> {
+    let (targets, predictions) = table.margins()?;
+    let all = targets.iter().sum();
+    let row = |(counts, &in_row): (&Vec<u64>, &f64)| {
+        let share = |(&count, &in_column): (&u64, &f64)| match by {
+            Normalize::None => count as f64,
+            Normalize::Targets => ratio(count as f64, in_row),
+            Normalize::Predictions => ratio(count as f64, in_column),
+            Normalize::All => ratio(count as f64, all),
+        };
+        counts.iter().zip(&predictions).map(share).collect()
+    };
+    Ok(Value::Matrix(table.0.iter().zip(&targets).map(row).collect()))
+}
+
+/// What a disagreement costs in [`CohenKappa`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum KappaWeights {
+    /// Each costs the same.
+    #[default]
+    None,
+    /// The distance between the two classes' indices.
+    Linear,
+    /// The square of that distance.
+    Quadratic,
+}
+
+of_table! {
+    /// The agreement of predictions and targets beyond chance. It is undefined when chance alone
+    /// would never disagree.
+    CohenKappa(KappaWeights), "cohen_kappa", kappa
+}
+
+impl CohenKappa {
+    /// Weighs disagreements, for classes that have an order.
+    #[must_use]
+    pub fn weights(mut self, weights: KappaWeights) -> Self {
+        self.settings.option = weights;
+        self
+    }
+}
+
+fn kappa(table: &Table, weights: KappaWeights) -> Result<Value> {
+    let (targets, predictions) = table.margins()?;
+    let (mut observed, mut expected) = (0.0, 0.0);
+    for (target, counts) in table.0.iter().enumerate() {
+        for (prediction, &count) in counts.iter().enumerate() {
+            let distance = target.abs_diff(prediction) as f64;
+            let cost = match weights {
+                KappaWeights::None => distance.min(1.0),
+                KappaWeights::Linear => distance,
+                KappaWeights::Quadratic => distance * distance,
+            };
+            observed += cost * count as f64;
+            expected += cost * targets[target] * predictions[prediction];
+        }
+    }
+    require!(expected > 0.0, Undefined, "every prediction and target is the same class");
+    Ok((1.0 - observed * targets.iter().sum::<f64>() / expected).into())
+}

@@ -1,0 +1,238 @@
+//! The metrics that need only three counts for each class.
+
+use firebox_core::{Backend, Result, Value};
+use serde::{Deserialize, Serialize};
+
+use super::task::Kind;
+use super::{Average, Task, with_average, with_task};
+use crate::builtin::builtin;
+use crate::totals::{Totals, fit, merge_fields, ratio, require_samples};
+use crate::{Input, check};
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+struct Class {
+    hits: u64,
+    predictions: u64,
+    targets: u64,
+}
+
+merge_fields!(Class { hits, predictions, targets });
+
+impl Class {
+    fn f_score(self, beta: f64) -> f64 {
+        let weight = beta * beta;
+        let total = weight * self.targets as f64 + self.predictions as f64;
+        ratio((1.0 + weight) * self.hits as f64, total)
+    }
+}
+
+/// An entry for each class, from the first counted position on.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Classes(Vec<Class>);
+
+merge_fields!(Classes { 0 });
+
+impl Classes {
+    fn add(&mut self, task: &Task, batch: &Input) -> Result<()> {
+        let decisions = task.decide(batch)?;
+        if decisions.counted().next().is_none() {
+            return Ok(());
+        }
+        if let Kind::Multilabel(labels) = task.kind() {
+            fit(&mut self.0, labels)?;
+            for (position, prediction, target) in decisions.counted() {
+                let label = &mut self.0[position % labels];
+                label.hits += (prediction & target) as u64;
+                label.predictions += prediction as u64;
+                label.targets += target as u64;
+            }
+            return Ok(());
+        }
+        fit(&mut self.0, decisions.classes()?)?;
+        for (_, prediction, target) in decisions.counted() {
+            self.0[target].hits += u64::from(prediction == target);
+            self.0[target].targets += 1;
+            self.0[prediction].predictions += 1;
+        }
+        Ok(())
+    }
+
+    fn pooled(&self) -> Result<Class> {
+        require_samples(!self.0.is_empty())?;
+        let mut pooled = Class::default();
+        self.0.iter().try_for_each(|class| pooled.merge(class))?;
+        Ok(pooled)
+    }
+
+    fn averaged(&self, settings: &Settings, score: impl Fn(Class) -> f64) -> Result<Value> {
+        let pooled = self.pooled()?;
+        let classes = self.0.iter().copied();
+        let mean = |weight: &dyn Fn(Class) -> f64| {
+            let total = classes.clone().map(|class| weight(class) * score(class)).sum();
+            ratio(total, classes.clone().map(weight).sum())
+        };
+        let is_multilabel = matches!(settings.task.kind(), Kind::Multilabel(_));
+        let is_seen = |class: Class| is_multilabel || class.predictions + class.targets > 0;
+        Ok(match settings.task.average(settings.average)? {
+            Average::Binary => score(self.0[self.0.len() - 1]).into(),
+            Average::Micro => score(pooled).into(),
+            Average::Macro => mean(&|class| is_seen(class).into()).into(),
+            Average::Weighted => mean(&|class| class.targets as f64).into(),
+            Average::PerClass => Value::Vector(classes.map(score).collect()),
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Settings {
+    task: Task,
+    average: Option<Average>,
+    beta: f64,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { task: Task::default(), average: None, beta: 1.0 }
+    }
+}
+
+macro_rules! averaged {
+    ($(#[$docs:meta])* $type:ident, $name:literal, $score:expr) => {
+        $(#[$docs])*
+        ///
+        /// Counts are pooled over all samples, and 0/0 is 0. See [`Task`] for the inputs.
+        #[derive(Clone, Debug, Default)]
+        pub struct $type {
+            settings: Settings,
+            totals: Classes,
+        }
+
+        impl $type {
+            /// The macro average over the classes of the scores.
+            pub fn new() -> Self {
+                Self::default()
+            }
+        }
+
+        with_task!($type);
+        with_average!($type);
+
+        builtin!($type, $name, {
+            fn validate(&self) -> Result<()> {
+                self.settings.task.validate()?;
+                self.settings.task.average(self.settings.average)?;
+                check::positive("beta", self.settings.beta)
+            }
+
+            fn reduce<B: Backend>(
+                &self,
+                backend: &B,
+                batch: Input<B::Tensor>,
+            ) -> Result<Input<B::Tensor>> {
+                self.settings.task.reduce(backend, batch)
+            }
+
+            fn accumulate(&mut self, batch: &Input) -> Result<()> {
+                self.totals.add(&self.settings.task, batch)
+            }
+
+            fn compute(&self) -> Result<Value> {
+                let score: fn(Class, f64) -> f64 = $score;
+                self.totals.averaged(&self.settings, |class| score(class, self.settings.beta))
+            }
+        });
+    };
+}
+
+averaged! {
+    /// The share of a class's predictions that are right.
+    Precision, "precision", |class, _| ratio(class.hits as f64, class.predictions as f64)
+}
+
+averaged! {
+    /// The share of a class's targets that are found.
+    Recall, "recall", |class, _| ratio(class.hits as f64, class.targets as f64)
+}
+
+averaged! {
+    /// The weighted harmonic mean of [`Precision`] and [`Recall`]: F1, unless `beta` is set.
+    ///
+    /// ```
+    /// use firebox_core::{Host, Value};
+    /// use firebox_metrics::{FBeta, Meter, Task};
+    ///
+    /// let mut f1 = Meter::new(Host::new(), FBeta::new().task(Task::binary()))?;
+    /// f1.update((vec![0.9, 0.8, 0.1], vec![1, 0, 1]))?;
+    /// assert_eq!(f1.compute()?, Value::Scalar(0.5));
+    /// # Ok::<(), firebox_core::Error>(())
+    /// ```
+    FBeta, "fbeta", Class::f_score
+}
+
+impl FBeta {
+    /// How many times more recall matters than precision. The default is 1.
+    #[must_use]
+    pub fn beta(mut self, beta: f64) -> Self {
+        self.settings.beta = beta;
+        self
+    }
+}
+
+averaged! {
+    /// The intersection of a class's predictions and targets over their union: the Jaccard index.
+    Iou, "iou", |class, _| {
+        let hits = class.hits as f64;
+        ratio(hits, (class.predictions + class.targets) as f64 - hits)
+    }
+}
+
+averaged! {
+    /// The Dice coefficient, which equals F1.
+    Dice, "dice", Class::f_score
+}
+
+/// The Matthews correlation coefficient of a binary or multiclass [`Task`]. It is 0 when the
+/// predictions or the targets are all of one class.
+#[derive(Clone, Debug, Default)]
+pub struct Mcc {
+    settings: Settings,
+    totals: Classes,
+}
+
+with_task!(Mcc);
+
+impl Mcc {
+    /// The coefficient of class scores.
+    pub fn new() -> Self {
+        Self::default()
+    }
+}
+
+builtin!(Mcc, "mcc", {
+    fn validate(&self) -> Result<()> {
+        self.settings.task.validate_single_label()
+    }
+
+    fn reduce<B: Backend>(&self, backend: &B, batch: Input<B::Tensor>) -> Result<Input<B::Tensor>> {
+        self.settings.task.reduce(backend, batch)
+    }
+
+    fn accumulate(&mut self, batch: &Input) -> Result<()> {
+        self.totals.add(&self.settings.task, batch)
+    }
+
+    fn compute(&self) -> Result<Value> {
+        let Class { hits, targets: count, .. } = self.totals.pooled()?;
+        // In integers, because these differences cancel when one class dominates.
+        let product = |left: u64, right: u64| i128::from(left) * i128::from(right);
+        let covariance = |agreed: u64, sides: fn(&Class) -> (u64, u64)| {
+            let by_chance =
+                self.totals.0.iter().map(sides).map(|(left, right)| product(left, right));
+            (product(agreed, count) - by_chance.sum::<i128>()) as f64
+        };
+        let spread = covariance(count, |class| (class.predictions, class.predictions))
+            * covariance(count, |class| (class.targets, class.targets));
+        Ok(ratio(covariance(hits, |class| (class.predictions, class.targets)), spread.sqrt())
+            .into())
+    }
+});

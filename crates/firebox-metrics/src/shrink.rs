@@ -1,0 +1,112 @@
+//! Reductions of a batch `(predictions, targets)`, each done where it is cheapest: on the device,
+//! unless the data is in main memory anyway.
+
+use firebox_core::{Backend, DType, Distance, Host, HostTensor, Result, Tensor};
+
+use crate::{Input, argmax, check};
+
+type Batch<B> = Input<<B as Backend>::Tensor>;
+
+/// The predictions, if reading them costs nothing.
+fn at_hand<B: Backend>(backend: &B, batch: &Batch<B>) -> Result<Option<HostTensor>> {
+    (backend.is_cpu() || !batch.is_on_device(0)).then(|| batch.read(backend, 0)).transpose()
+}
+
+/// `[the class with the highest score, how many scores are not finite]`
+pub(crate) fn top_classes<B: Backend>(
+    backend: &B,
+    batch: &Batch<B>,
+    axis: usize,
+) -> Result<Batch<B>> {
+    if let Some(scores) = at_hand(backend, batch)? {
+        let (classes, non_finite) = argmax::checked(&scores, axis)?;
+        return Ok(Input::default().with_host(classes).with_host(non_finite));
+    }
+    let scores = batch.on_device(backend, 0)?;
+    let classes = Input::default().with_device(backend.argmax(&scores, axis)?);
+    Ok(classes.with_device(backend.count_non_finite(&scores)?))
+}
+
+/// `[the highest score, minus the lowest score]`
+pub(crate) fn extremes<B: Backend>(backend: &B, batch: &Batch<B>, axis: usize) -> Result<Batch<B>> {
+    fn on<B: Backend>(backend: &B, scores: &B::Tensor, axis: usize) -> Result<[B::Tensor; 2]> {
+        let negated = backend.axpby(-1.0, scores, 0.0, scores)?;
+        Ok([backend.max(scores, axis)?, backend.max(&negated, axis)?])
+    }
+    Ok(match at_hand(backend, batch)? {
+        Some(scores) => from_host(on(&Host::new(), &scores, axis)?),
+        None => from_device(on(backend, &batch.on_device(backend, 0)?, axis)?),
+    })
+}
+
+/// `[how many classes beat the target, how many scores are not finite]`
+pub(crate) fn target_ranks<B: Backend>(
+    backend: &B,
+    batch: &Batch<B>,
+    axis: usize,
+) -> Result<Batch<B>> {
+    fn on<B: Backend>(backend: &B, pair: [B::Tensor; 2], axis: usize) -> Result<[B::Tensor; 2]> {
+        let [scores, targets] = &pair;
+        Ok([backend.label_ranks(scores, targets, axis)?, backend.count_non_finite(scores)?])
+    }
+    Ok(match at_hand(backend, batch)? {
+        Some(scores) => from_host(on(&Host::new(), [scores, host_labels(backend, batch)?], axis)?),
+        None => {
+            let pair = [batch.on_device(backend, 0)?, device_labels(backend, batch)?];
+            from_device(on(backend, pair, axis)?)
+        }
+    })
+}
+
+/// `[the log-softmax of the target]`. Logits are so large that even a CPU backend keeps them.
+pub(crate) fn log_likelihoods<B: Backend>(
+    backend: &B,
+    batch: &Batch<B>,
+    axis: usize,
+) -> Result<Batch<B>> {
+    if batch.is_on_device(0) {
+        let (logits, targets) = (batch.on_device(backend, 0)?, device_labels(backend, batch)?);
+        return Ok(from_device([backend.log_likelihoods(&logits, &targets, axis)?]));
+    }
+    let (logits, targets) = (batch.read(backend, 0)?, host_labels(backend, batch)?);
+    Ok(from_host([Host::new().log_likelihoods(&logits, &targets, axis)?]))
+}
+
+/// `[the length of a row, the distance of each row]`; or `[the length of a row, predictions,
+/// targets]` where the device would gain nothing or cannot subtract the two.
+pub(crate) fn row_distances<B: Backend>(
+    backend: &B,
+    batch: Batch<B>,
+    distance: Distance,
+) -> Result<Batch<B>> {
+    let width: usize = check::same_shape(&batch)?.iter().skip(1).product();
+    let dtype = batch.dtype(0)?;
+    let is_remote = !backend.is_cpu() && batch.is_on_device(0) && batch.is_on_device(1);
+    if !(is_remote && width > 1 && dtype.is_float() && dtype == batch.dtype(1)?) {
+        return Ok(Input::new((width, batch)));
+    }
+    let (predictions, targets) = (batch.on_device(backend, 0)?, batch.on_device(backend, 1)?);
+    Ok(Input::new(width).with_device(backend.row_distances(&predictions, &targets, distance)?))
+}
+
+fn from_host<T: Tensor>(tensors: impl IntoIterator<Item = HostTensor>) -> Input<T> {
+    tensors.into_iter().fold(Input::default(), Input::with_host)
+}
+
+fn from_device<T: Tensor>(tensors: impl IntoIterator<Item = T>) -> Input<T> {
+    tensors.into_iter().fold(Input::default(), Input::with_device)
+}
+
+/// The targets as `i32`, which every device has. They are checked later, from the originals.
+fn host_labels<B: Backend>(backend: &B, batch: &Batch<B>) -> Result<HostTensor> {
+    let targets = batch.read(backend, 1)?;
+    HostTensor::from_f64s(DType::I32, targets.shape(), &targets.to_f64s())
+}
+
+fn device_labels<B: Backend>(backend: &B, batch: &Batch<B>) -> Result<B::Tensor> {
+    let dtype = batch.dtype(1)?;
+    if batch.is_on_device(1) && !dtype.is_float() && dtype != DType::Bool {
+        return batch.on_device(backend, 1);
+    }
+    backend.upload(&host_labels(backend, batch)?)
+}
