@@ -1,6 +1,6 @@
 //! What the metrics promise beyond their values, which the recorded cases check.
 
-#![allow(clippy::unwrap_used, reason = "these are tests")]
+#![allow(clippy::unwrap_used, clippy::panic, reason = "these are tests")]
 
 mod deferral;
 mod device;
