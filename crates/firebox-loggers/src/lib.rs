@@ -1,1 +1,65 @@
 //! Loggers and logger collections for firebox.
+//!
+//! A [`Logger`] is one destination. A [`Loggers`] collection is what a program talks to: it passes
+//! each record to all of its loggers, on rank 0 only and off the training thread, and it rewinds
+//! them when a checkpoint is loaded.
+//!
+//! ```
+//! use firebox_loggers::{CsvLogger, Loggers, RunFolder, Status, TensorBoardLogger};
+//!
+//! # let logs = tempfile::tempdir()?;
+//! let folder = RunFolder::new(&logs).with_name("digits")?;
+//! let loggers =
+//!     Loggers::builder().with(CsvLogger::new(&folder)).with(TensorBoardLogger::new(&folder)).build();
+//!
+//! loggers.log_metrics(1, [("loss", 0.5)])?;
+//! loggers.finalize(Status::Success)?;
+//!
+//! let table = std::fs::read_to_string(logs.path().join("digits/version_0/metrics.csv"))?;
+//! assert_eq!(table, "loss,step\r\n0.5,1\r\n");
+//! # Ok::<(), firebox_core::Error>(())
+//! ```
+
+mod aggregation;
+mod collection;
+mod entry;
+mod failure;
+mod files;
+mod histogram;
+mod hyperparams;
+mod image;
+mod logger;
+mod member;
+mod memory;
+#[cfg(feature = "mlflow")]
+mod mlflow;
+mod number;
+mod trace;
+
+pub use aggregation::Aggregation;
+pub use collection::{Loggers, LoggersBuilder};
+pub use failure::{Failure, Failures};
+pub use files::{CsvLogger, JsonLinesLogger, RunFolder, TensorBoardLogger, Version};
+pub use histogram::Histogram;
+pub use hyperparams::{Hyperparam, Hyperparams};
+pub use image::Image;
+pub use logger::{Logger, Scalars, Stamp, Status};
+pub use member::Member;
+pub use memory::MemoryLogger;
+#[cfg(feature = "mlflow")]
+pub use mlflow::MlflowLogger;
+pub use trace::TracingLogger;
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Poison is ignored: a logger's panic is reported as its failure, and the others must go on.
+fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// 32 hexadecimal digits that no other run has.
+fn unique_id() -> String {
+    let half = || RandomState::new().hash_one((std::time::SystemTime::now(), std::process::id()));
+    format!("{:016x}{:016x}", half(), half())
+}

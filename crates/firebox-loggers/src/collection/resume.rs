@@ -1,0 +1,78 @@
+//! A collection in a checkpoint.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use firebox_core::{Context, Persist, Record, Result, ensure};
+
+use super::{Loggers, Phase};
+use crate::hyperparams::free_name;
+use crate::{Member, Status};
+
+const FORMAT: u32 = 1;
+
+/// How long saving waits for loggers that cannot rewind.
+const GRACE: Duration = Duration::from_millis(250);
+
+/// Saving claims the folders and runs. Every record so far is then either durable or part of the
+/// saved state, and no server is waited for.
+///
+/// Loading changes no log. What was written after the save is dropped when the collection is next
+/// logged to, opened, flushed or finalized. Loggers are matched by [kind](crate::Logger::kind), so
+/// a resumed run may add or leave out some.
+impl Persist for Loggers {
+    fn save(&self) -> Result<Record> {
+        let record = Record::new().with("format", &FORMAT)?;
+        let Some(mut state) = self.0.on_rank_zero()? else { return Ok(record) };
+        if state.phase == Phase::Fresh {
+            self.0.open(&mut state);
+        }
+        let is_finished = match state.phase {
+            Phase::Adopted { is_finished } => is_finished,
+            phase => phase == Phase::Finalized(Status::Success) && !self.iter().any(Member::is_behind),
+        };
+        let deadline = Instant::now() + GRACE;
+        let mut members = Record::new();
+        for (key, member) in self.keyed() {
+            members = members.with_child(&key, member.save(deadline)?);
+        }
+        record.with_child("members", members).with("pending", &state.pending)?.with("finished", &is_finished)
+    }
+
+    fn load(&mut self, record: &Record) -> Result<()> {
+        let format: u32 = record.get("format")?;
+        ensure!(format == FORMAT, "the loggers were saved in format {format}, not {FORMAT}");
+        let Some(mut state) = self.0.on_rank_zero()? else { return Ok(()) };
+        let (pending, is_finished) = (record.get("pending")?, record.get("finished")?);
+        let mut saved = record.child("members")?.children().clone();
+
+        let was_open = state.phase == Phase::Open;
+        self.iter().for_each(Member::stop);
+        (state.phase, state.pending) = (Phase::Adopted { is_finished }, pending);
+        for (key, member) in self.keyed() {
+            if let Some(record) = saved.remove(&key) {
+                member.load(&record).context(|| format!("cannot restore the {key} logger"))?;
+            }
+        }
+        for key in saved.keys() {
+            tracing::warn!("the saved run had a {key} logger, which this one lacks");
+        }
+        // A run that has begun is still owed its end.
+        if was_open {
+            self.0.open(&mut state);
+        }
+        Ok(())
+    }
+}
+
+impl Loggers {
+    /// Each member under a name that stays when loggers of other kinds come or go.
+    fn keyed(&self) -> impl Iterator<Item = (String, &Member)> {
+        let mut taken = BTreeSet::new();
+        self.iter().map(move |member| {
+            let key = free_name(member.kind(), |key| taken.contains(key));
+            taken.insert(key.clone());
+            (key, member)
+        })
+    }
+}

@@ -1,0 +1,12 @@
+//! The loggers as their users meet them.
+
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod aggregation;
+mod collection;
+mod failures;
+mod files;
+#[cfg(feature = "mlflow")]
+mod mlflow;
+mod resume;
+mod support;
