@@ -67,7 +67,9 @@ enum Phase {
     #[default]
     Fresh,
     /// Has the state of an earlier run, and has not touched its logs.
-    Adopted { is_finished: bool },
+    Adopted {
+        is_finished: bool,
+    },
     Open,
     Finalized(Status),
 }
@@ -315,7 +317,8 @@ fn row<K: Into<String>>(
     mut step: u64,
     metrics: impl IntoIterator<Item = (K, f64)>,
 ) -> Result<(Stamp, Scalars)> {
-    let mut metrics: Scalars = metrics.into_iter().map(|(key, value)| (key.into(), value)).collect();
+    let mut metrics: Scalars =
+        metrics.into_iter().map(|(key, value)| (key.into(), value)).collect();
     if let Some(own) = metrics.remove("step") {
         ensure!((0.0..i64::MAX as f64).contains(&own), "the metric `step` is {own}: not a step");
         step = own as u64;

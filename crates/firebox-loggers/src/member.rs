@@ -77,7 +77,8 @@ impl Member {
         let (courier, listener) = (self.courier.clone(), dispatcher::get_default(Dispatch::clone));
         let spawned = thread::Builder::new().name("firebox-logger".into()).spawn(move || {
             // Warnings go where the opening thread's go, unless that would hide a later global one.
-            let _guard = (!listener.is::<NoSubscriber>()).then(|| dispatcher::set_default(&listener));
+            let _guard =
+                (!listener.is::<NoSubscriber>()).then(|| dispatcher::set_default(&listener));
             courier.work();
         });
         match spawned {

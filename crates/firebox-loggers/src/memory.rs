@@ -125,7 +125,8 @@ impl Logger for MemoryLogger {
     }
 
     fn load(&mut self, record: &Record) -> Result<()> {
-        Self { hyperparams: self.hyperparams, entries: self.entries, .. } = record.get("records")?;
+        Self { hyperparams: self.hyperparams, entries: self.entries, .. } =
+            record.get("records")?;
         Ok(())
     }
 }

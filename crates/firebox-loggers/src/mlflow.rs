@@ -275,7 +275,8 @@ impl Logger for MlflowLogger {
             let client = if self.session.has_failed { client.without_retries() } else { client };
             client.post("runs/update", &end).map(drop)
         });
-        rejection.map_or(ended, |error| Err(error.context(format!("{rejected} values were rejected"))))
+        rejection
+            .map_or(ended, |error| Err(error.context(format!("{rejected} values were rejected"))))
     }
 
     fn save(&self) -> Result<Option<Record>> {

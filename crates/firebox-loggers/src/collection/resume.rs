@@ -29,14 +29,19 @@ impl Persist for Loggers {
         }
         let is_finished = match state.phase {
             Phase::Adopted { is_finished } => is_finished,
-            phase => phase == Phase::Finalized(Status::Success) && !self.iter().any(Member::is_behind),
+            phase => {
+                phase == Phase::Finalized(Status::Success) && !self.iter().any(Member::is_behind)
+            }
         };
         let deadline = Instant::now() + GRACE;
         let mut members = Record::new();
         for (key, member) in self.keyed() {
             members = members.with_child(&key, member.save(deadline)?);
         }
-        record.with_child("members", members).with("pending", &state.pending)?.with("finished", &is_finished)
+        record
+            .with_child("members", members)
+            .with("pending", &state.pending)?
+            .with("finished", &is_finished)
     }
 
     fn load(&mut self, record: &Record) -> Result<()> {

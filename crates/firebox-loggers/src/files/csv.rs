@@ -55,7 +55,9 @@ impl Format for Table {
         let path = dir.join(FILE);
         let mut table = Self::scan(&path, target.map_or(u64::MAX, |target| target.rows))?;
         disk::truncate(&path, table.length)?;
-        if let Some(target) = target.filter(|target| table.rows > 0 && table.columns != target.columns) {
+        if let Some(target) =
+            target.filter(|target| table.rows > 0 && table.columns != target.columns)
+        {
             table.rearrange(&path, target.columns.clone())?;
         }
         Ok(table)
@@ -126,7 +128,10 @@ impl Table {
         self.length = disk::replace(path, move |file| {
             let lines = old.byte_records().map(|line| {
                 let line = line.map_err(Error::new)?;
-                Ok(sources.iter().map(|&at| at.and_then(|at| line.get(at)).unwrap_or(b"")).collect())
+                Ok(sources
+                    .iter()
+                    .map(|&at| at.and_then(|at| line.get(at)).unwrap_or(b""))
+                    .collect())
             });
             write_lines(file, std::iter::once(Ok(header)).chain(lines))
         })?;

@@ -62,12 +62,20 @@ pub(super) struct Claim {
 impl RunFolder {
     /// The next free `save_dir/firebox_logs/version_N`.
     pub fn new(save_dir: impl AsRef<Path>) -> Self {
-        Self::of(Settings { save_dir: save_dir.as_ref().into(), name: "firebox_logs".into(), version: None })
+        Self::of(Settings {
+            save_dir: save_dir.as_ref().into(),
+            name: "firebox_logs".into(),
+            version: None,
+        })
     }
 
     /// Exactly `path`, with no name or version below it. Logs that are there are appended to.
     pub fn exact(path: impl AsRef<Path>) -> Self {
-        Self::of(Settings { save_dir: path.as_ref().into(), name: String::new(), version: Some("".into()) })
+        Self::of(Settings {
+            save_dir: path.as_ref().into(),
+            name: String::new(),
+            version: Some("".into()),
+        })
     }
 
     fn of(settings: Settings) -> Self {
@@ -132,10 +140,11 @@ impl RunFolder {
     /// Creates the folder, unless this or a clone has one.
     pub(super) fn claim(&self) -> Result<Claim> {
         let mut held = lock(&self.claim);
-        let version = match held.as_ref().map(|claim| &claim.version).or(self.settings.version.as_ref()) {
-            Some(version) => version.clone(),
-            None => self.settings.create_next_version()?,
-        };
+        let version =
+            match held.as_ref().map(|claim| &claim.version).or(self.settings.version.as_ref()) {
+                Some(version) => version.clone(),
+                None => self.settings.create_next_version()?,
+            };
         let dir = self.settings.path(&version);
         create_folders(&dir)?;
         let id = match read_id(&dir) {
@@ -192,7 +201,8 @@ impl Settings {
     fn create_next_version(&self) -> Result<Version> {
         let experiment = self.experiment();
         create_folders(&experiment)?;
-        let entries = fs::read_dir(&experiment).context(|| format!("cannot list {}", experiment.display()))?;
+        let entries = fs::read_dir(&experiment)
+            .context(|| format!("cannot list {}", experiment.display()))?;
         let numbers = entries.flatten().filter_map(|entry| {
             let name = entry.file_name().into_string().ok()?;
             name.strip_prefix("version_")?.split('_').next()?.parse::<u32>().ok()
@@ -202,7 +212,9 @@ impl Settings {
             match fs::create_dir(&dir) {
                 Ok(()) => return Ok(Version::Number(number)),
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-                Err(error) => return Err(error).context(|| format!("cannot create {}", dir.display())),
+                Err(error) => {
+                    return Err(error).context(|| format!("cannot create {}", dir.display()));
+                }
             }
         }
         Err(Error::new(format!("{} has no version number left", experiment.display())))

@@ -96,8 +96,10 @@ impl Format for EventFiles {
     fn append(&mut self, dir: &Path, entries: &[Entry]) -> Result<()> {
         let events: Vec<Event> = entries.iter().map(events::from_entry).collect::<Result<_>>()?;
         self.write(dir, &events)?;
-        let stamped = entries.iter().zip(&events).filter(|(e, _)| !matches!(e, Entry::Hyperparams(_)));
-        self.next_step = stamped.map(|(_, e)| e.step.saturating_add(1)).fold(self.next_step, i64::max);
+        let stamped =
+            entries.iter().zip(&events).filter(|(e, _)| !matches!(e, Entry::Hyperparams(_)));
+        self.next_step =
+            stamped.map(|(_, e)| e.step.saturating_add(1)).fold(self.next_step, i64::max);
         Ok(())
     }
 }
@@ -134,7 +136,8 @@ fn event_files(dir: &Path) -> Result<Vec<String>> {
 /// Readers go by name, so a new file must sort last even if the clock has gone back.
 fn next_name(dir: &Path) -> Result<String> {
     let names = event_files(dir)?;
-    let seconds = names.iter().filter_map(|name| name[PREFIX.len()..].split('.').next()?.parse().ok());
+    let seconds =
+        names.iter().filter_map(|name| name[PREFIX.len()..].split('.').next()?.parse().ok());
     let after_last = seconds.max().map_or(0, |last: u64| last.saturating_add(1));
     let seconds = unix_time().as_secs().max(after_last);
     Ok(format!("{PREFIX}{seconds:010}{OWNER}{}", std::process::id()))

@@ -157,7 +157,13 @@ impl Serializer for Capture {
         Ok(Parts::default())
     }
 
-    fn serialize_struct_variant(self, _: Name, _: u32, tag: Name, _: usize) -> Result<Parts, Error> {
+    fn serialize_struct_variant(
+        self,
+        _: Name,
+        _: u32,
+        tag: Name,
+        _: usize,
+    ) -> Result<Parts, Error> {
         Ok(Parts::of(tag))
     }
 }

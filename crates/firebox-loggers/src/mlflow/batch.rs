@@ -53,7 +53,9 @@ impl Item {
                 "step": at.step,
                 "timestamp": at.time.as_millis() as u64,
             }),
-            Self::Param { key, value } | Self::Tag { key, value } => json!({"key": key, "value": value}),
+            Self::Param { key, value } | Self::Tag { key, value } => {
+                json!({"key": key, "value": value})
+            }
         }
     }
 }
@@ -83,7 +85,8 @@ pub(super) fn prepare(queue: &mut VecDeque<Item>, params: &mut BTreeMap<String, 
         if !matches!(item, Item::Metric { .. }) {
             let (list, key) = item.place();
             let earlier = || named.iter().filter(|(other, _)| *other == list);
-            fits &= earlier().count() < MAX_PARAMS_OR_TAGS && earlier().all(|(_, other)| other != key);
+            fits &=
+                earlier().count() < MAX_PARAMS_OR_TAGS && earlier().all(|(_, other)| other != key);
             named.push((list, key.into()));
         }
         if !fits {
@@ -94,7 +97,8 @@ pub(super) fn prepare(queue: &mut VecDeque<Item>, params: &mut BTreeMap<String, 
 }
 
 pub(super) fn body(run_id: Option<&str>, items: &[Item]) -> Value {
-    let list = |name| items.iter().filter(|i| i.place().0 == name).map(Item::to_json).collect::<Value>();
+    let list =
+        |name| items.iter().filter(|i| i.place().0 == name).map(Item::to_json).collect::<Value>();
     json!({"run_id": run_id, "metrics": list("metrics"), "params": list("params"), "tags": list("tags")})
 }
 

@@ -94,24 +94,33 @@ impl Client {
     fn answer(&self, call: &str, sent: Result<Response<Body>, ureq::Error>) -> Result<Value> {
         let quote = |text: &str| -> String {
             let safe = self.connection.credentials.redact(text);
-            safe.chars().take(QUOTED_CHARACTERS).map(|c| if c.is_control() { ' ' } else { c }).collect()
+            safe.chars()
+                .take(QUOTED_CHARACTERS)
+                .map(|c| if c.is_control() { ' ' } else { c })
+                .collect()
         };
         let read = sent.and_then(|mut response| Ok((response.body_mut().read_to_vec()?, response)));
         let answer = read.map_err(|error| Error::new(quote(&error.to_string())));
-        let answer = answer.and_then(|(body, response)| match serde_json::from_slice::<Value>(&body) {
-            Ok(json) if response.status().is_success() => Ok(json),
-            json => {
-                let json = json.unwrap_or_default();
-                let seconds = response.headers().get("Retry-After").and_then(|v| v.to_str().ok());
-                Err(Error::new(Refusal {
-                    status: response.status().as_u16(),
-                    code: quote(json["error_code"].as_str().unwrap_or_default()),
-                    message: quote(json["message"].as_str().unwrap_or("not an answer of MLflow")),
-                    retry_after: seconds.and_then(|s| s.parse().ok()).map(Duration::from_secs),
-                }))
-            }
-        });
-        answer.map_err(|e| e.context(format!("MLflow's {call} at {} failed", self.connection.address)))
+        let answer =
+            answer.and_then(|(body, response)| match serde_json::from_slice::<Value>(&body) {
+                Ok(json) if response.status().is_success() => Ok(json),
+                json => {
+                    let json = json.unwrap_or_default();
+                    let seconds =
+                        response.headers().get("Retry-After").and_then(|v| v.to_str().ok());
+                    Err(Error::new(Refusal {
+                        status: response.status().as_u16(),
+                        code: quote(json["error_code"].as_str().unwrap_or_default()),
+                        message: quote(
+                            json["message"].as_str().unwrap_or("not an answer of MLflow"),
+                        ),
+                        retry_after: seconds.and_then(|s| s.parse().ok()).map(Duration::from_secs),
+                    }))
+                }
+            });
+        answer.map_err(|e| {
+            e.context(format!("MLflow's {call} at {} failed", self.connection.address))
+        })
     }
 }
 

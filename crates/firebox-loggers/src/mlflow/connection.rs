@@ -35,7 +35,8 @@ pub(super) struct Connection {
 impl Connection {
     pub(super) fn new(uri: &str, variable: Variables<'_>) -> Result<Self> {
         // The address is not repeated, since it may hold a password.
-        let invalid = || Error::new("an MLflow address has the form `http[s]://host[:port][/path]`");
+        let invalid =
+            || Error::new("an MLflow address has the form `http[s]://host[:port][/path]`");
         let uri: Uri = uri.trim().parse().map_err(|_| invalid())?;
         let (Some(scheme @ ("http" | "https")), Some(authority), None) =
             (uri.scheme_str(), uri.authority(), uri.query())

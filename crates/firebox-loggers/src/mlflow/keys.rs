@@ -26,7 +26,9 @@ impl Keys {
         let key = match legal(name) {
             same if same == name && name.chars().count() <= MAX_KEY && !is_taken(name) => same,
             // Cutting can leave a closing slash.
-            other => free_name(&legal(&other.chars().take(MAX_NEW_KEY).collect::<String>()), is_taken),
+            other => {
+                free_name(&legal(&other.chars().take(MAX_NEW_KEY).collect::<String>()), is_taken)
+            }
         };
         self.0.insert(name.into(), key.clone());
         let is_renamed = key != name;
@@ -43,7 +45,8 @@ fn legal(name: &str) -> String {
 
     let name = name.replace('@', "_at_");
     let name = FORBIDDEN.replace_all(&name, "_");
-    let parts = name.split('/').map(|part| if matches!(part, "" | "." | "..") { "_" } else { part });
+    let parts =
+        name.split('/').map(|part| if matches!(part, "" | "." | "..") { "_" } else { part });
     let path = parts.collect::<Vec<_>>().join("/");
     if path.starts_with("..") { format!("_{path}") } else { path }
 }

@@ -73,7 +73,8 @@ impl Run {
     fn find_or_create(&mut self, client: &Client, experiment_id: &str) -> Result<(String, bool)> {
         if std::mem::replace(&mut self.may_exist, true) {
             let filter = format!("tags.`{CLAIM_TAG}` = '{}'", self.claim);
-            let search = json!({"experiment_ids": [experiment_id], "filter": filter, "max_results": 1});
+            let search =
+                json!({"experiment_ids": [experiment_id], "filter": filter, "max_results": 1});
             match client.post_once("runs/search", &search) {
                 Ok(found) => {
                     if let Ok(id) = text(&found, "/runs/0/info/run_id") {

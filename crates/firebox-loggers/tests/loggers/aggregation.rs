@@ -6,8 +6,20 @@ use crate::support::memory;
 #[test]
 fn the_means_of_two_steps_match_lightning_exactly() {
     let losses = [
-        [0.3745401188473625, 0.9507143064099162, 0.7319939418114051, 0.5986584841970366, 0.15601864044243652],
-        [0.15599452033620265, 0.05808361216819946, 0.8661761457749352, 0.6011150117432088, 0.7080725777960455],
+        [
+            0.3745401188473625,
+            0.9507143064099162,
+            0.7319939418114051,
+            0.5986584841970366,
+            0.15601864044243652,
+        ],
+        [
+            0.15599452033620265,
+            0.05808361216819946,
+            0.8661761457749352,
+            0.6011150117432088,
+            0.7080725777960455,
+        ],
     ];
     let means = [(0, 0.5623850983416314), (1, 0.4778883735637184)];
     let loggers = Loggers::from(MemoryLogger::new());
@@ -33,7 +45,8 @@ fn reduced(aggregation: Aggregation, values: &[f64]) -> f64 {
 fn each_aggregation_reduces_and_keeps_a_nan() {
     use Aggregation::{Custom, First, Last, Max, Mean, Min, Sum};
     let count = Custom(|values| values.len() as f64);
-    let results = [Mean, Sum, Min, Max, First, Last, count].map(|a| reduced(a, &[2.0, 1.0, 6.0, 3.0]));
+    let results =
+        [Mean, Sum, Min, Max, First, Last, count].map(|a| reduced(a, &[2.0, 1.0, 6.0, 3.0]));
     assert_eq!(results, [3.0, 12.0, 1.0, 6.0, 2.0, 3.0, 4.0]);
     for aggregation in [Mean, Sum, Min, Max] {
         assert!(reduced(aggregation, &[1.0, f64::NAN, 2.0]).is_nan(), "{aggregation:?}");

@@ -20,7 +20,10 @@ fn a_new_column_widens_the_rows_before_it() {
     loggers.flush().unwrap();
     loggers.log_metrics(0, [("val", f64::NAN), ("acc", f64::NEG_INFINITY)]).unwrap();
     loggers.finalize(Status::Success).unwrap();
-    assert_eq!(read(&run, "metrics.csv"), "acc,epoch,loss,step,val\r\n,1,1e-07,0,\r\n-inf,,,0,nan\r\n");
+    assert_eq!(
+        read(&run, "metrics.csv"),
+        "acc,epoch,loss,step,val\r\n,1,1e-07,0,\r\n-inf,,,0,nan\r\n"
+    );
 }
 
 #[test]
@@ -35,7 +38,16 @@ fn awkward_keys_stay_text_in_every_file() {
     let mut table = csv::Reader::from_path(run.path().join("metrics.csv")).unwrap();
     assert_eq!(
         *table.headers().unwrap(),
-        vec!["''=quoted", "'=1+1", "'@home", "a,b", "ndcg@10", "say \"hi\"", "step", "two\r\nlines"]
+        vec![
+            "''=quoted",
+            "'=1+1",
+            "'@home",
+            "a,b",
+            "ndcg@10",
+            "say \"hi\"",
+            "step",
+            "two\r\nlines"
+        ]
     );
     assert_eq!(table.records().map(Result::unwrap).count(), 2);
 
@@ -50,7 +62,8 @@ fn awkward_keys_stay_text_in_every_file() {
 fn hyperparameters_are_nested_merged_and_unambiguous() {
     let run = tempfile::tempdir().unwrap();
     let loggers = file_loggers(&RunFolder::exact(&run));
-    let first = json!({"adam": {"eps": 1e-8, "betas": [0.9, 1]}, "on": "no", "note": "a: \"b\"\n", "x": 1});
+    let first =
+        json!({"adam": {"eps": 1e-8, "betas": [0.9, 1]}, "on": "no", "note": "a: \"b\"\n", "x": 1});
     loggers.log_hyperparams(&first).unwrap();
     loggers.log_hyperparams(&BTreeMap::from([("x", f64::NEG_INFINITY)])).unwrap();
     loggers.finalize(Status::Success).unwrap();
@@ -77,7 +90,8 @@ fn only_tensorboard_takes_media() {
     loggers.log_image(3, "i", Image::new(1, 1, 4, vec![0; 4]).unwrap()).unwrap();
     loggers.log_metrics(4, [("zero", 0.0)]).unwrap();
     loggers.finalize(Status::Success).unwrap();
-    let expected = [(1, "h", None), (2, "t/text_summary", None), (3, "i", None), (4, "zero", Some(0.0))];
+    let expected =
+        [(1, "h", None), (2, "t/text_summary", None), (3, "i", None), (4, "zero", Some(0.0))];
     assert_eq!(tensorboard_values(run.path()), expected.map(|(s, tag, v)| (s, tag.to_owned(), v)));
     assert_eq!(read(&run, "metrics.csv"), "step,zero\r\n4,0.0\r\n");
 }

@@ -165,7 +165,13 @@ fn credentials_reach_the_server_and_nothing_else() {
 
 #[test]
 fn a_bad_address_is_refused_without_being_repeated() {
-    for uri in ["", "sqlite:///hunter2.db", "me:hunter2@host", "http://me:hunter2/x@host", "http://host?hunter2"] {
+    for uri in [
+        "",
+        "sqlite:///hunter2.db",
+        "me:hunter2@host",
+        "http://me:hunter2/x@host",
+        "http://host?hunter2",
+    ] {
         let error = MlflowLogger::new(uri).unwrap_err().to_string();
         assert!(error.contains("http[s]://") && !error.contains("hunter2"), "{error}");
     }

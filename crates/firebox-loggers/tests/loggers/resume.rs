@@ -52,7 +52,10 @@ fn contents(logs: impl AsRef<Path>) -> impl PartialEq + std::fmt::Debug {
     assert_eq!(logs.as_ref().join("firebox_logs").read_dir().unwrap().count(), 1);
     let dir = logs.as_ref().join(RUN);
     let files = ["metrics.csv", "metrics.jsonl", "hparams.yaml", "hparams.json"];
-    (files.map(|file| fs::read_to_string(dir.join(file)).unwrap_or_default()), tensorboard_values(&dir))
+    (
+        files.map(|file| fs::read_to_string(dir.join(file)).unwrap_or_default()),
+        tensorboard_values(&dir),
+    )
 }
 
 fn bytes(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
@@ -123,7 +126,7 @@ fn job(logs: &Path) {
         state.load(&Record::from_bytes(&bytes).unwrap()).unwrap();
     }
     while state.0 < JOB_STEPS {
-        if state.0 % 7 == 0 {
+        if state.0.is_multiple_of(7) {
             fs::write(&draft, state.save().unwrap().to_bytes().unwrap()).unwrap();
             fs::rename(&draft, &checkpoint).unwrap();
         }
@@ -230,8 +233,10 @@ fn a_resumed_run_may_have_other_loggers() {
     drop(loggers);
 
     let folder = RunFolder::new(&logs);
-    let mut loggers =
-        Loggers::builder().with(JsonLinesLogger::new(&folder)).with(CsvLogger::new(&folder)).build();
+    let mut loggers = Loggers::builder()
+        .with(JsonLinesLogger::new(&folder))
+        .with(CsvLogger::new(&folder))
+        .build();
     loggers.load(&saved).unwrap();
     loggers.log_metrics(2, [("a", 2.0)]).unwrap();
     loggers.finalize(Status::Success).unwrap();

@@ -82,7 +82,8 @@ impl Console {
         let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry());
         let console = Self::default();
         let writer = console.clone();
-        let subscriber = tracing_subscriber::fmt().without_time().with_writer(move || writer.clone());
+        let subscriber =
+            tracing_subscriber::fmt().without_time().with_writer(move || writer.clone());
         (console, tracing::subscriber::set_default(subscriber.finish()))
     }
 

@@ -48,7 +48,10 @@ impl Server {
     }
 
     pub(super) fn logger(&self) -> MlflowLogger {
-        MlflowLogger::new(&self.address).unwrap().with_token("test").with_timeout(Duration::from_secs(120))
+        MlflowLogger::new(&self.address)
+            .unwrap()
+            .with_token("test")
+            .with_timeout(Duration::from_secs(120))
     }
 
     pub(super) fn store(&self) -> MutexGuard<'_, Store> {
@@ -58,7 +61,8 @@ impl Server {
 
 fn serve(mut stream: TcpStream, store: &Mutex<Store>) {
     let mut reader = BufReader::new(&stream);
-    let head: Vec<_> = reader.by_ref().lines().map_while(Result::ok).take_while(|l| !l.is_empty()).collect();
+    let head: Vec<_> =
+        reader.by_ref().lines().map_while(Result::ok).take_while(|l| !l.is_empty()).collect();
     let header = |name| head.iter().find_map(|line| line.strip_prefix(name)).unwrap_or_default();
     let mut body = vec![0; header("content-length: ").parse().unwrap_or(0)];
     reader.read_exact(&mut body).unwrap();
@@ -78,7 +82,8 @@ fn serve(mut stream: TcpStream, store: &Mutex<Store>) {
         None => store.answer(call, &body),
     };
     let answer = answer.to_string();
-    let headers = format!("Retry-After: 0\r\nConnection: close\r\nContent-Length: {}", answer.len());
+    let headers =
+        format!("Retry-After: 0\r\nConnection: close\r\nContent-Length: {}", answer.len());
     let _ = write!(stream, "HTTP/1.1 {status} X\r\n{headers}\r\n\r\n{answer}");
 }
 
@@ -91,7 +96,9 @@ impl Store {
         let request: Value = serde_json::from_slice(body).unwrap_or_default();
         let run = |index: usize| json!({"info": {"run_id": format!("run{index}")}});
         let answer = match call {
-            "experiments/get-by-name" if self.has_experiment => json!({"experiment": {"experiment_id": "1"}}),
+            "experiments/get-by-name" if self.has_experiment => {
+                json!({"experiment": {"experiment_id": "1"}})
+            }
             "experiments/get-by-name" => return refusal(404, "RESOURCE_DOES_NOT_EXIST", ""),
             "experiments/create" if std::mem::replace(&mut self.has_experiment, true) => {
                 return refusal(400, "RESOURCE_ALREADY_EXISTS", "");
@@ -103,7 +110,8 @@ impl Store {
             }
             "runs/search" => {
                 let filter = request["filter"].as_str().unwrap();
-                let matches = |run: &Value| filter.contains(run["tags"][0]["value"].as_str().unwrap());
+                let matches =
+                    |run: &Value| filter.contains(run["tags"][0]["value"].as_str().unwrap());
                 json!({"runs": Vec::from_iter(self.runs.iter().position(matches).map(run))})
             }
             "runs/get" => json!({"run": {"data": {"params": self.params}}}),
@@ -118,7 +126,8 @@ impl Store {
     }
 
     fn take_batch(&mut self, batch: &Value, bytes: usize) -> bool {
-        let [metrics, params, tags] = ["metrics", "params", "tags"].map(|l| batch[l].as_array().unwrap());
+        let [metrics, params, tags] =
+            ["metrics", "params", "tags"].map(|l| batch[l].as_array().unwrap());
         // A Windows server takes no colon.
         let is_legal = |c: char| c.is_alphanumeric() || "_-./ ".contains(c);
         let mut items = metrics.iter().chain(params).chain(tags);
@@ -130,8 +139,11 @@ impl Store {
             && metrics.iter().all(|metric| !metric["value"].is_null())
             && params.iter().all(|param| param["value"].is_string() && !changes(param));
         if is_valid {
-            for (kept, new) in [(&mut self.metrics, metrics), (&mut self.params, params), (&mut self.tags, tags)] {
-                let unseen: Vec<_> = new.iter().filter(|item| !kept.contains(item)).cloned().collect();
+            for (kept, new) in
+                [(&mut self.metrics, metrics), (&mut self.params, params), (&mut self.tags, tags)]
+            {
+                let unseen: Vec<_> =
+                    new.iter().filter(|item| !kept.contains(item)).cloned().collect();
                 kept.extend(unseen);
             }
         }
