@@ -1,0 +1,74 @@
+//! Looks for a simple cause of a failure.
+
+use crate::difference::{Masks, Sums};
+use crate::report::Hint;
+use crate::view::View;
+
+/// Trying a transpose loads the baseline, so larger tensors get no such hint.
+const TRANSPOSED_BYTES: usize = 64 << 20;
+const TRIED_ORDERS: usize = 6;
+const TRIED_DIMENSIONS: usize = 6;
+/// A hint has to explain all but this part of `rel_diff`.
+const UNEXPLAINED: f64 = 1e-2;
+/// What is left after a best fit is a difference of sums, and no more exact than this.
+const FIT_PRECISION: f64 = 1e-13;
+
+/// For tensors of one shape whose `sums` are beyond `threshold`.
+pub(super) fn for_values(
+    baseline: &View,
+    target: &View,
+    sums: &Sums,
+    threshold: f64,
+) -> Option<Hint> {
+    let bound = threshold.min(sums.rel_diff() * UNEXPLAINED);
+    let (factor, left) = sums.best_factor();
+    // Any two numbers are a factor apart.
+    if target.len() > 1 && left <= bound.max(FIT_PRECISION) && left < sums.rel_diff() * UNEXPLAINED
+    {
+        return Some(Hint::Factor(factor));
+    }
+    // A transpose keeps the norm and is no small error, which spares most failures a second read.
+    let (a, b) = (sums.baseline_energy, sums.target_energy);
+    let keeps_norm = (a.sqrt() - b.sqrt()).powi(2) <= bound.max(FIT_PRECISION) * (a + b);
+    (keeps_norm && sums.rel_diff() > 1e-3).then(|| for_axes(baseline, target, bound))?
+}
+
+/// An order of the baseline's axes that brings it within `threshold` of the target.
+pub(super) fn for_axes(baseline: &View, target: &View, threshold: f64) -> Option<Hint> {
+    let rank = baseline.shape.len();
+    let is_small = rank <= TRIED_DIMENSIONS && baseline.byte_len() <= TRANSPOSED_BYTES;
+    if !is_small || rank != target.shape.len() || target.len() == 0 {
+        return None;
+    }
+    let mut orders = Vec::new();
+    find_orders(&baseline.shape, &target.shape, &mut Vec::new(), &mut orders);
+    orders.retain(|order| !order.is_sorted());
+    if orders.is_empty() {
+        return None;
+    }
+    let loaded = baseline.load().ok()?;
+    let order = orders.into_iter().take(TRIED_ORDERS).find(|order| {
+        let permuted = View::permuted(loaded.clone(), &baseline.shape, order, target.shape.clone());
+        Sums::measure(&permuted, target, Masks::Skip).is_ok_and(|sums| sums.rel_diff() <= threshold)
+    })?;
+    let letters = |axes: &[usize]| {
+        axes.iter().map(|&axis| &"abcdef"[axis..=axis]).collect::<Vec<_>>().join(" ")
+    };
+    Some(Hint::Transposed(format!("{} -> {}", letters(&Vec::from_iter(0..rank)), letters(&order))))
+}
+
+/// Every way to continue `order` so that it turns the shape `from` into `to`.
+fn find_orders(from: &[usize], to: &[usize], order: &mut Vec<usize>, found: &mut Vec<Vec<usize>>) {
+    let Some(&size) = to.get(order.len()) else { return found.push(order.clone()) };
+    for axis in 0..from.len() {
+        if from[axis] == size && !order.contains(&axis) {
+            order.push(axis);
+            find_orders(from, to, order, found);
+            order.pop();
+            // Axes of size one are interchangeable.
+            if size == 1 {
+                break;
+            }
+        }
+    }
+}

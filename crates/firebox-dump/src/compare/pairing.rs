@@ -1,0 +1,224 @@
+//! Decides which value of the baseline belongs to each value of the target.
+
+use std::borrow::Cow;
+use std::collections::{BTreeSet, HashMap};
+
+use regex::Regex;
+
+use crate::label::Label;
+use crate::read::{Content, Entry};
+use crate::report::{Reason, Unpaired};
+use crate::rules::{Settings, Shards};
+use crate::steps::Steps;
+use crate::{Rules, Side};
+
+/// A value to compare: one entry, or the ranks' shards of one tensor.
+#[derive(Clone, Debug)]
+pub(super) struct Item<'a> {
+    /// The name in the target's terms.
+    pub name: Cow<'a, str>,
+    /// The only entry, or the shard of the lowest rank.
+    pub entry: &'a Entry,
+    /// How to merge, and all shards by rank.
+    pub shards: Option<(Shards, Vec<&'a Entry>)>,
+    /// How many values with the same label came before it.
+    pub duplicate_index: usize,
+}
+
+#[derive(Debug)]
+pub(super) struct Pair<'a> {
+    pub baseline: Result<Item<'a>, Reason>,
+    pub target: Item<'a>,
+}
+
+pub(super) struct Selection<'a> {
+    pub rules: &'a Rules,
+    pub steps: Steps,
+    pub baseline_start: u64,
+    pub filter: Option<Regex>,
+}
+
+impl Selection<'_> {
+    /// Whether `item` is asked for, if it is at the target's `step`.
+    fn includes(&self, item: &Item<'_>, step: Option<u64>) -> bool {
+        let Entry { label, file, is_keyed, .. } = item.entry;
+        let passes = |filter: &Regex| {
+            let spelled = Label { name: item.name.to_string(), step, ..label.clone() }.spelled();
+            let file = file.as_deref().filter(|_| !is_keyed && label.step.is_some());
+            [&*item.name, &spelled].into_iter().chain(file).any(|text| filter.is_match(text))
+        };
+        // A damaged file may have held anything.
+        let is_unknown = !is_keyed && label.step.is_none() && problem(item).is_some();
+        step.is_none_or(|step| self.steps.contains(step))
+            && (is_unknown || self.filter.as_ref().is_none_or(passes))
+            && self.rules.setting(&item.name, |settings| settings.ignore) != Some(true)
+    }
+
+    fn baseline_step(&self, target_step: u64) -> u64 {
+        (target_step - self.steps.first).saturating_add(self.baseline_start)
+    }
+
+    fn includes_baseline(&self, item: &Item<'_>) -> bool {
+        let after_start = |step: u64| step.checked_sub(self.baseline_start);
+        match item.entry.label.step.map(after_start) {
+            Some(None) => false,
+            step => self.includes(item, step.flatten().map(|n| n.saturating_add(self.steps.first))),
+        }
+    }
+}
+
+/// The selected targets with their baselines, in the order of execution, and the baselines left.
+pub(super) fn pair<'a>(
+    baseline: &'a Side,
+    target: &'a Side,
+    selection: &Selection<'_>,
+) -> (Vec<Pair<'a>>, Vec<Unpaired>) {
+    let rules = selection.rules;
+    let baselines = items(baseline, rules, |name| rules.renamed(name), |rule| rule.baseline_shards);
+    let mut targets = items(target, rules, Cow::from, |rule| rule.target_shards);
+    targets.retain(|item| selection.includes(item, item.entry.label.step));
+
+    let matches = if are_two_lone_files(baseline, target) {
+        vec![Ok(0); targets.len()]
+    } else {
+        let shared_tags = &tag_keys(baseline) & &tag_keys(target);
+        find_matches(&baselines, &targets, &shared_tags, selection)
+    };
+
+    let mut is_paired = vec![false; baselines.len()];
+    matches.iter().flatten().for_each(|&index| is_paired[index] = true);
+    let unpaired = baselines.iter().zip(is_paired).filter(|(_, is_paired)| !is_paired);
+    let unpaired = unpaired.map(|(item, _)| Unpaired {
+        name: item.entry.label.name.clone(),
+        step: item.entry.label.step,
+        rank: item.entry.label.rank,
+        file: item.entry.file.clone(),
+        dump_index: item.entry.label.dump_index,
+        is_selected: selection.includes_baseline(item),
+        error: problem(item).cloned(),
+    });
+    let unpaired = unpaired.collect();
+
+    let mut pairs: Vec<_> = targets.into_iter().zip(matches).collect();
+    if baseline.order() > target.order() {
+        pairs.sort_by_key(|(_, found)| found.unwrap_or(usize::MAX));
+    }
+    let pairs = pairs.into_iter().map(|(target, found)| Pair {
+        baseline: found.map(|index| baselines[index].clone()),
+        target,
+    });
+    (pairs.collect(), unpaired)
+}
+
+fn problem<'a>(item: &Item<'a>) -> Option<&'a String> {
+    if let Content::Unreadable(why) = &item.entry.content { Some(why) } else { None }
+}
+
+/// Two files of one tensor each are meant to be compared, whatever the files are called.
+fn are_two_lone_files(baseline: &Side, target: &Side) -> bool {
+    match (&*baseline.entries, &*target.entries) {
+        ([a], [b]) => baseline.is_one_file && target.is_one_file && !(a.is_keyed && b.is_keyed),
+        _ => false,
+    }
+}
+
+fn tag_keys(side: &Side) -> BTreeSet<&str> {
+    side.entries.iter().flat_map(|entry| entry.label.tags.keys()).map(String::as_str).collect()
+}
+
+/// Names a side's entries, numbers their duplicates and gathers their shards.
+fn items<'a>(
+    side: &'a Side,
+    rules: &Rules,
+    rename: impl Fn(&'a str) -> Cow<'a, str>,
+    shards: fn(&Settings) -> Option<Shards>,
+) -> Vec<Item<'a>> {
+    let mut items: Vec<Item<'a>> = Vec::with_capacity(side.entries.len());
+    let (mut counts, mut merged) = (HashMap::new(), HashMap::new());
+    for entry in &side.entries {
+        let (label, name) = (&entry.label, rename(&entry.label.name));
+        let count = counts.entry((name.clone(), label.step, label.rank, &label.tags)).or_insert(0);
+        let duplicate_index = std::mem::replace(count, *count + 1);
+        let Some(how) = rules.setting(&name, shards).filter(|_| label.rank.is_some()) else {
+            items.push(Item { name, entry, shards: None, duplicate_index });
+            continue;
+        };
+        let tags: Vec<_> = label.tags.iter().filter(|(key, _)| !is_rank_tag(key)).collect();
+        let index =
+            *merged.entry((name.clone(), label.step, duplicate_index, tags)).or_insert_with(|| {
+                items.push(Item { name, entry, shards: Some((how, Vec::new())), duplicate_index });
+                items.len() - 1
+            });
+        if let Item { entry: lowest, shards: Some((_, parts)), .. } = &mut items[index] {
+            parts.insert(parts.partition_point(|part| part.label.rank < label.rank), entry);
+            *lowest = parts[0];
+        }
+    }
+    items
+}
+
+/// Whether a tag, such as `tp_rank`, differs between the shards of one tensor.
+fn is_rank_tag(key: &str) -> bool {
+    key.ends_with("_rank")
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Key<'a> {
+    name: &'a str,
+    step: Option<u64>,
+    rank: u64,
+    duplicate_index: usize,
+    tags: Vec<(&'a String, &'a String)>,
+}
+
+impl<'a> Key<'a> {
+    fn new(item: &'a Item<'_>, step: Option<u64>, shared_tags: &BTreeSet<&str>) -> Self {
+        let (label, is_merged) = (&item.entry.label, item.shards.is_some());
+        let counts = |key: &str| shared_tags.contains(key) && !(is_merged && is_rank_tag(key));
+        Self {
+            name: &item.name,
+            step,
+            rank: label.rank.filter(|_| !is_merged).unwrap_or(0),
+            duplicate_index: item.duplicate_index,
+            tags: label.tags.iter().filter(|(key, _)| counts(key)).collect(),
+        }
+    }
+}
+
+/// For each target, the position of its baseline.
+fn find_matches(
+    baselines: &[Item<'_>],
+    targets: &[Item<'_>],
+    shared_tags: &BTreeSet<&str>,
+    selection: &Selection<'_>,
+) -> Vec<Result<usize, Reason>> {
+    let step_of_target =
+        |item: &Item<'_>| item.entry.label.step.map(|s| selection.baseline_step(s));
+    // A value without a step, as in a file of weights, is at the first step of its namesake.
+    let first_in_target = first_steps(targets, step_of_target);
+    let first_in_baseline = first_steps(baselines, |item| {
+        item.entry.label.step.filter(|&step| step >= selection.baseline_start)
+    });
+
+    let mut by_key = HashMap::new();
+    for (index, item) in baselines.iter().enumerate() {
+        let step = item.entry.label.step.or_else(|| first_in_target.get(&*item.name).copied());
+        by_key
+            .entry(Key::new(item, step, shared_tags))
+            .and_modify(|found| *found = Err(Reason::AmbiguousBaseline))
+            .or_insert(Ok(index));
+    }
+    let find = |item| {
+        let step = step_of_target(item).or_else(|| first_in_baseline.get(&*item.name).copied());
+        by_key.get(&Key::new(item, step, shared_tags)).copied().unwrap_or(Err(Reason::NoBaseline))
+    };
+    targets.iter().map(find).collect()
+}
+
+/// Items are sorted by step, so the first of a name has its lowest.
+fn first_steps<'a>(
+    items: &'a [Item<'_>],
+    step: impl Fn(&Item<'_>) -> Option<u64>,
+) -> HashMap<&'a str, u64> {
+    items.iter().rev().filter_map(|item| Some((&*item.name, step(item)?))).collect()
+}

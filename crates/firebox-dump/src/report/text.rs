@@ -1,0 +1,243 @@
+//! The report in words. The page shows the same lines and cells.
+
+use std::fmt;
+
+use super::{Comparison, Operand, Report, Status, Unpaired, Verdict};
+use crate::Statistics;
+
+pub(super) const COLUMNS: [&str; 8] =
+    ["status", "step", "rank", "name", "rel_diff", "max_abs_diff", "mean_abs_diff", "note"];
+/// One long name does not push every row apart.
+const WIDEST_COLUMN: usize = 60;
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}", plain(&self.headline()))?;
+        write_table(f, "  ", self.facts().into_iter().map(|(key, fact)| [key.into(), fact]))?;
+        if !self.tensors.is_empty() {
+            writeln!(f)?;
+            let rows = self.tensors.iter().map(Comparison::cells);
+            write_table(f, "", [COLUMNS.map(String::from)].into_iter().chain(rows))?;
+        }
+        for (heading, lines) in self.appendices() {
+            writeln!(f, "\n{heading}:")?;
+            lines.iter().try_for_each(|line| writeln!(f, "  {}", plain(line)))?;
+        }
+        write!(f, "\n{}", self.tally())?;
+        // The headline has scrolled away by now.
+        match self.first_divergence() {
+            Some(first) => write!(f, "; the first to fail is {}", plain(&first.title())),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Report {
+    pub(super) fn headline(&self) -> String {
+        let is_whole = self.count(Status::Skip) + self.only_in_baseline().count() == 0;
+        match (self.first_divergence(), self.verdict()) {
+            (Some(first), _) => format!("First divergence: {}", first.title()),
+            (None, Verdict::Match) if is_whole => "The runs match".into(),
+            (None, Verdict::Match) => "The runs match in what could be compared".into(),
+            (None, Verdict::Mismatch) => "No tensor differs, but some could not be compared".into(),
+            (None, Verdict::NothingCompared) => "Nothing could be compared".into(),
+        }
+    }
+
+    /// What there is to say under the headline.
+    pub(super) fn facts(&self) -> Vec<(&'static str, String)> {
+        let mut facts = Vec::new();
+        if let Some(at) = self.tensors.iter().position(|tensor| tensor.status == Status::Fail) {
+            facts = self.tensors[at].facts();
+            let before = self.tensors[..at].iter().rfind(|tensor| tensor.status == Status::Pass);
+            facts.extend(before.map(|before| ("last match", before.title())));
+            if !self.knows_order && self.tensors.len() > 1 {
+                facts.push((
+                    "order",
+                    "as stored or by name: neither side records the order of execution".into(),
+                ));
+            }
+        } else if self.tensors.is_empty() {
+            facts.push((
+                "why",
+                "the target has no tensors, or none within the steps and the filter".into(),
+            ));
+        }
+        let [baseline, target] = &self.titles;
+        facts.push(("compared", format!("baseline {baseline} with target {target}")));
+        facts
+    }
+
+    /// The lists that follow the table, if they have entries.
+    pub(super) fn appendices(&self) -> impl Iterator<Item = (&'static str, Vec<String>)> {
+        let unpaired = self.only_in_baseline().map(Unpaired::line).collect();
+        [
+            ("Only in the baseline", unpaired),
+            ("Rules that match no name", self.unused_rules.clone()),
+        ]
+        .into_iter()
+        .filter(|(_, lines)| !lines.is_empty())
+    }
+
+    pub(super) fn tally(&self) -> String {
+        let [passed, failed, skipped] =
+            [Status::Pass, Status::Fail, Status::Skip].map(|s| self.count(s));
+        let tally = format!("{passed} passed, {failed} failed, {skipped} skipped");
+        match self.only_in_baseline().count() {
+            0 => tally,
+            unpaired => format!("{tally}, {unpaired} only in the baseline"),
+        }
+    }
+}
+
+impl Comparison {
+    pub(super) fn title(&self) -> String {
+        self.tagged_name() + &place(self.step, self.rank)
+    }
+
+    pub(super) fn tagged_name(&self) -> String {
+        // SGLang puts this on nearly everything.
+        let tags = self.tags.iter().map(|(key, value)| format!("{key}={value}"));
+        let tags: Vec<_> = tags.filter(|tag| tag != "recompute_status=disabled").collect();
+        let mut name = self.name.clone();
+        if self.duplicate_index > 0 {
+            name += &format!(" #{}", self.duplicate_index);
+        }
+        if tags.is_empty() { name } else { format!("{name} [{}]", tags.join(", ")) }
+    }
+
+    pub(super) fn cells(&self) -> [String; 8] {
+        let [step, rank] = [self.step, self.rank].map(|n| n.map_or("-".into(), |n| n.to_string()));
+        let [rel, max, mean] = match &self.difference {
+            Some(d) => [d.rel_diff, d.max_abs_diff, d.mean_abs_diff].map(gap),
+            None => ["-"; 3].map(String::from),
+        };
+        let note: Vec<_> =
+            self.cause().into_iter().chain(self.hint.as_ref().map(ToString::to_string)).collect();
+        [self.status.to_string(), step, rank, self.tagged_name(), rel, max, mean, note.join("; ")]
+    }
+
+    fn cause(&self) -> Option<String> {
+        let reason = self.reason?;
+        Some(match (&self.error, &self.baseline) {
+            (Some(error), _) => format!("{reason}: {error}"),
+            (None, Some(baseline)) if self.difference.is_none() => {
+                format!("{reason}: {} against {}", baseline.kind(), self.target.kind())
+            }
+            _ => reason.to_string(),
+        })
+    }
+
+    fn facts(&self) -> Vec<(&'static str, String)> {
+        let mut facts = Vec::from_iter(self.cause().map(|cause| ("why", cause)));
+        if let Some(d) = &self.difference {
+            let threshold = gap(self.threshold.unwrap_or_default());
+            facts.push(("rel_diff", format!("{}, threshold {threshold}", gap(d.rel_diff))));
+            let [baseline, target] = [d.baseline_at_max, d.target_at_max].map(exact);
+            let (largest, at) = (gap(d.max_abs_diff), d.argmax.as_deref().unwrap_or_default());
+            facts.push((
+                "max_abs_diff",
+                format!("{largest} at {at:?}: baseline {baseline}, target {target}"),
+            ));
+            facts.push(("mean_abs_diff", gap(d.mean_abs_diff)));
+        }
+        if let Some(d) = &self.as_smaller_dtype {
+            let (rel, max) = (gap(d.rel_diff), gap(d.max_abs_diff));
+            facts.push(("both as bf16", format!("rel_diff {rel}, max_abs_diff {max}")));
+        }
+        facts.extend(self.hint.as_ref().map(|hint| ("hint", hint.to_string())));
+        for (side, operand) in
+            [("baseline", self.baseline.as_ref()), ("target", Some(&self.target))]
+        {
+            let Some(operand) = operand else { continue };
+            let name = if operand.name == self.name {
+                String::new()
+            } else {
+                format!(" `{}`", operand.name)
+            };
+            let file = operand.file.as_ref().map_or(String::new(), |file| format!(" in {file}"));
+            facts.push((side, format!("{}{name}{file}", operand.kind())));
+            facts.extend(operand.statistics.as_ref().map(|statistics| ("", summarise(statistics))));
+        }
+        facts
+    }
+}
+
+impl Operand {
+    fn kind(&self) -> String {
+        match (self.dtype, &self.shape) {
+            (Some(dtype), Some(shape)) => format!("{dtype}{shape:?}"),
+            _ => self.python_type.clone().unwrap_or_default(),
+        }
+    }
+}
+
+impl Unpaired {
+    fn line(&self) -> String {
+        let line = self.name.clone() + &place(self.step, self.rank);
+        match (&self.error, &self.file) {
+            (Some(error), Some(file)) => format!("{line} cannot be read: {file}: {error}"),
+            _ => line,
+        }
+    }
+}
+
+fn place(step: Option<u64>, rank: Option<u64>) -> String {
+    let step = step.map_or(String::new(), |step| format!(" at step {step}"));
+    step + &rank.map_or(String::new(), |rank| format!(" on rank {rank}"))
+}
+
+fn summarise(statistics: &Statistics) -> String {
+    let Statistics { mean, std, min, max, nan_count, inf_count, percentiles } = *statistics;
+    let moments = [("mean", mean), ("std", std), ("min", min), ("max", max)];
+    let mut parts = Vec::from(moments.map(|(name, number)| format!("{name} {}", value(number))));
+    let percentiles = Statistics::PERCENTS.iter().zip(percentiles.into_iter().flatten());
+    parts.extend(percentiles.map(|(percent, number)| format!("p{percent} {}", value(number))));
+    if nan_count + inf_count > 0 {
+        parts.push(format!("{nan_count} NaN, {inf_count} infinite"));
+    }
+    parts.join(", ")
+}
+
+pub(super) fn gap(number: f64) -> String {
+    if number == 0.0 { "0".into() } else { format!("{number:.2e}") }
+}
+
+/// Five significant digits.
+pub(super) fn value(number: f64) -> String {
+    format!("{:?}", format!("{number:.4e}").parse().unwrap_or(number))
+}
+
+/// The fewest digits that tell a number from its neighbours.
+fn exact(number: f64) -> String {
+    let narrow = number as f32;
+    if f64::from(narrow) == number { format!("{narrow:?}") } else { format!("{number:?}") }
+}
+
+/// `text` without the characters by which a name could steer a terminal or break a line.
+pub(super) fn plain(text: &str) -> String {
+    let mut plain = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() { plain.extend(c.escape_default()) } else { plain.push(c) }
+    }
+    plain
+}
+
+/// Goes through `rows` twice, to find the widths without keeping the cells.
+fn write_table<const N: usize>(
+    f: &mut fmt::Formatter<'_>,
+    indent: &str,
+    rows: impl Iterator<Item = [String; N]> + Clone,
+) -> fmt::Result {
+    let mut widths = [0; N];
+    for row in rows.clone() {
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = plain(&cell).chars().count().clamp(*width, WIDEST_COLUMN);
+        }
+    }
+    for row in rows {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{:width$}  ", plain(cell)));
+        writeln!(f, "{indent}{}", cells.collect::<String>().trim_end())?;
+    }
+    Ok(())
+}

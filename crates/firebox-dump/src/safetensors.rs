@@ -1,0 +1,83 @@
+//! Safetensors files, which are also what the dumper writes.
+
+use firebox_core::{Context, DType, HostTensor, Result, bail, ensure};
+use safetensors::Dtype;
+use safetensors::tensor::{Metadata, TensorInfo, TensorView};
+
+use crate::label::Label;
+use crate::limits;
+use crate::read::{Extent, Found, Order, natural_order};
+use crate::view::{Layout, View};
+
+/// The key of the only tensor in a dump. Its name is in the metadata, where any text is allowed.
+const DUMP_KEY: &str = "value";
+
+const TYPES: &[(DType, Dtype)] = &[
+    (DType::Bool, Dtype::BOOL),
+    (DType::U8, Dtype::U8),
+    (DType::U16, Dtype::U16),
+    (DType::U32, Dtype::U32),
+    (DType::U64, Dtype::U64),
+    (DType::I8, Dtype::I8),
+    (DType::I16, Dtype::I16),
+    (DType::I32, Dtype::I32),
+    (DType::I64, Dtype::I64),
+    (DType::F8E4M3, Dtype::F8_E4M3),
+    (DType::F8E5M2, Dtype::F8_E5M2),
+    (DType::F16, Dtype::F16),
+    (DType::BF16, Dtype::BF16),
+    (DType::F32, Dtype::F32),
+    (DType::F64, Dtype::F64),
+];
+
+/// The bytes of a dump file.
+pub(crate) fn encode(label: &Label, tensor: &HostTensor) -> Result<Vec<u8>> {
+    let Some(&(_, dtype)) = TYPES.iter().find(|(ours, _)| *ours == tensor.dtype()) else {
+        bail!("safetensors has no type for {}", tensor.dtype());
+    };
+    let view = TensorView::new(dtype, tensor.shape().to_vec(), tensor.bytes());
+    let bytes = view
+        .and_then(|view| safetensors::serialize([(DUMP_KEY, view)], Some(label.to_metadata())))
+        .context(|| "cannot encode the tensor")?;
+    // What could not be read back is not written.
+    check_header_size((bytes.len() - tensor.bytes().len()) as u64)?;
+    Ok(bytes)
+}
+
+/// The size of the header, if `head` is the start of a safetensors file.
+pub(crate) fn header_size(head: &[u8]) -> Option<u64> {
+    let (size, [b'{', ..]) = head.split_first_chunk()? else { return None };
+    // No text has so many zero bytes.
+    Some(u64::from_le_bytes(*size)).filter(|size| size >> 48 == 0)
+}
+
+pub(crate) fn read(file: &Extent, header_size: u64) -> Result<Found> {
+    check_header_size(header_size)?;
+    let header = file.part(8, header_size)?.head(header_size as usize)?;
+    let header: Metadata = serde_json::from_slice(&header).context(|| "the header is damaged")?;
+    let data = file.part(8 + header_size, file.len - 8 - header_size)?;
+
+    if let Some(label) = header.metadata().as_ref().map_or(Ok(None), Label::from_metadata)? {
+        let Some(info) = header.info(DUMP_KEY) else { bail!("the dump holds no `{DUMP_KEY}`") };
+        return Ok(Found::One(Some(label), locate(&data, info).into()));
+    }
+    let tensors = header.tensors().into_iter();
+    let mut tensors: Vec<_> =
+        tensors.map(|(key, info)| (key, locate(&data, info).into())).collect();
+    tensors.sort_by(|(a, _), (b, _)| natural_order(a, b));
+    Ok(Found::Many(tensors, Order::Name))
+}
+
+fn check_header_size(size: u64) -> Result<()> {
+    let most = limits::SAFETENSORS_HEADER_BYTES;
+    ensure!(size <= most, "the header has {size} bytes; the limit is {} MiB", most >> 20);
+    Ok(())
+}
+
+fn locate(data: &Extent, info: &TensorInfo) -> Result<View> {
+    let Some(&(dtype, _)) = TYPES.iter().find(|(_, theirs)| *theirs == info.dtype) else {
+        bail!("the type {} is not supported", info.dtype);
+    };
+    let (shape, offset) = (info.shape.clone(), info.data_offsets.0 as u64);
+    View::in_file(data.clone(), Layout { dtype, shape, strides: None, offset, big_endian: false })
+}
