@@ -40,7 +40,7 @@ impl Side {
         let title = path.display().to_string();
         let doing = || format!("cannot read {title}");
         let is_one_file = !path.metadata().context(doing)?.is_dir();
-        let mut entries = if is_one_file {
+        let entries = if is_one_file {
             read::entries(path)
         } else {
             match read_folder(path).context(doing)? {
@@ -50,8 +50,7 @@ impl Side {
                 (entries, _) => entries,
             }
         };
-        entries.sort_by_key(|Entry { label, .. }| (label.step, label.dump_index, label.rank));
-        Ok(Self { title, entries, is_one_file })
+        Ok(Self::new(title, entries, is_one_file))
     }
 
     /// Tensors in memory, in the order in which they were computed. Names may repeat.
@@ -61,14 +60,35 @@ impl Side {
         title: impl Into<String>,
         tensors: impl IntoIterator<Item = (N, HostTensor)>,
     ) -> Self {
-        let entries = tensors.into_iter().zip(1..).map(|((name, tensor), index)| Entry {
-            label: Label { dump_index: Some(index), ..Label::named(name) },
+        let tensors = tensors.into_iter().map(|(name, tensor)| (Label::named(name), tensor));
+        Self::in_memory(title.into(), tensors)
+    }
+
+    /// Like [`from_tensors`](Self::from_tensors), with each tensor's step first.
+    pub fn from_steps<N: Into<String>>(
+        title: impl Into<String>,
+        tensors: impl IntoIterator<Item = (u64, N, HostTensor)>,
+    ) -> Self {
+        let tensors = tensors
+            .into_iter()
+            .map(|(step, name, tensor)| (Label { step: Some(step), ..Label::named(name) }, tensor));
+        Self::in_memory(title.into(), tensors)
+    }
+
+    fn in_memory(title: String, tensors: impl Iterator<Item = (Label, HostTensor)>) -> Self {
+        let entries = tensors.zip(1..).map(|((label, tensor), index)| Entry {
+            label: Label { dump_index: Some(index), ..label },
             file: None,
             is_keyed: true,
             order: Order::Execution,
             content: Content::Tensor(tensor.into()),
         });
-        Self { title: title.into(), entries: entries.collect(), is_one_file: false }
+        Self::new(title, entries.collect(), false)
+    }
+
+    fn new(title: String, mut entries: Vec<Entry>, is_one_file: bool) -> Self {
+        entries.sort_by_key(|Entry { label, .. }| (label.step, label.dump_index, label.rank));
+        Self { title, entries, is_one_file }
     }
 
     /// The name of each value, in the order of execution as far as that is known.
