@@ -1,0 +1,356 @@
+use std::any::{Any, type_name};
+use std::cell::Ref;
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Deref;
+use std::panic::Location;
+use std::path::Path;
+
+use firebox_core::{Backend, BoxError, Context, Error, Result, ensure};
+use firebox_dist::Communicator;
+use firebox_events::{HandlerId, Registry, Trigger};
+use serde::{Deserialize, Serialize};
+
+use crate::cx::{Call, Run};
+use crate::feed::Feed;
+use crate::hooks::{Body, Hook, attachments};
+use crate::phases::Loop;
+use crate::requests::{Ending, Requests, Termination};
+use crate::{Attachment, Counters, Cx, Handle, IntoData, Limit, Stage, State};
+
+type Step<'e, B, U, T, O> = Box<dyn FnMut(&mut Cx<'_, B, U, T, O>, &T) -> Result<O, BoxError> + 'e>;
+
+/// Runs a step over data, and calls handlers around it.
+///
+/// The engine owns the user's state `U` and lends it to the step and to each handler in turn. `B`
+/// is the backend, `T` the batch and `O` the step's output. `'e` is how long the closures and the
+/// data may borrow.
+///
+/// ```text
+/// STARTED
+///   for each epoch:        EPOCH_STARTED
+///     for each iteration:    GET_BATCH_STARTED, fetch, GET_BATCH_COMPLETED,
+///                            ITERATION_STARTED, step, ITERATION_COMPLETED
+///                          EPOCH_COMPLETED
+/// COMPLETED
+/// ```
+pub struct Engine<'e, B, U, T, O> {
+    pub(crate) step: Step<'e, B, U, T, O>,
+    pub(crate) hooks: Registry<Hook<'e, B, U, T, O>>,
+    pub(crate) lent: Lendable<B, U, T, O>,
+    pub(crate) feed: Feed<'e, T>,
+    pub(crate) at: Loop,
+    pub(crate) settings: Settings,
+}
+
+/// What goes into a `Cx`.
+pub(crate) struct Lendable<B, U, T, O> {
+    pub(crate) user: U,
+    pub(crate) run: Run<B, T>,
+    pub(crate) batch: Option<T>,
+    pub(crate) output: Option<O>,
+}
+
+impl<B, U, T, O> Lendable<B, U, T, O> {
+    #[inline]
+    pub(crate) fn cx<'a>(
+        &'a mut self,
+        hooks: &'a Registry<Hook<'_, B, U, T, O>>,
+        call: Call<'a>,
+    ) -> Cx<'a, B, U, T, O> {
+        let Self { user, run, batch, output } = self;
+        Cx { user, run, hooks, batch: batch.as_ref(), output: output.as_ref(), call }
+    }
+}
+
+pub(crate) struct Settings {
+    pub(crate) reseeds: bool,
+    pub(crate) has_communicator: bool,
+    /// Whether there are other ranks, which take every step together with this one.
+    pub(crate) in_lockstep: bool,
+}
+
+/// Why `run` returned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Outcome {
+    /// It reached its limit.
+    Finished,
+    /// The step or a handler ended it.
+    Terminated,
+    /// It is paused, and the next `run` goes on from there.
+    Interrupted,
+    /// An error outside an epoch ended it, and a handler dropped that error.
+    Recovered,
+}
+
+/// Setting up.
+impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
+    /// An engine that calls `step` with each batch.
+    ///
+    /// The step must take the context and the batch:
+    ///
+    /// ```compile_fail,E0593
+    /// firebox_engine::Engine::new(firebox_core::Host::new(), (), |batch: &u8| Ok(()));
+    /// ```
+    pub fn new(
+        backend: B,
+        user: U,
+        step: impl FnMut(&mut Cx<'_, B, U, T, O>, &T) -> Result<O, BoxError> + 'e,
+    ) -> Self {
+        let run = Run {
+            backend,
+            communicator: Communicator::lone(),
+            state: State::new(type_name::<T>(), type_name::<O>()),
+            requests: Requests::default(),
+            batch_size: None,
+            new_batch: None,
+            new_data: None,
+            data_to_reopen: None,
+        };
+        Self {
+            step: Box::new(step),
+            hooks: Registry::new(),
+            lent: Lendable { user, run, batch: None, output: None },
+            feed: Feed::default(),
+            at: Loop::default(),
+            settings: Settings { reseeds: true, has_communicator: false, in_lockstep: false },
+        }
+    }
+
+    /// Sets the seed from which the data's order and all randomness in the run derive. It is 0 by
+    /// default.
+    #[must_use]
+    pub fn with_seed(mut self, seed: u64) -> Self {
+        self.lent.run.state.seed = seed;
+        self
+    }
+
+    /// Leaves the backend's generator alone.
+    ///
+    /// By default the engine seeds it before each fetch and step and around each epoch, so that
+    /// neither an evaluation nor a resume changes what a step draws. With kernel fusion, seeding
+    /// waits for the device's queue.
+    #[must_use]
+    pub fn without_reseeding(mut self) -> Self {
+        self.settings.reseeds = false;
+        self
+    }
+
+    /// Makes this engine one of several ranks, which take every step together.
+    #[must_use]
+    pub fn with_communicator(mut self, communicator: Communicator) -> Self {
+        let in_lockstep = communicator.size() > 1;
+        self.evaluate_on_ranks(communicator);
+        self.settings.in_lockstep = in_lockstep;
+        self
+    }
+
+    /// Makes this engine one of several ranks that each go through their share of the data at
+    /// their own pace, without padding. They meet only to merge metrics.
+    pub fn evaluate_on_ranks(&mut self, communicator: Communicator) {
+        self.lent.run.communicator = communicator;
+        self.settings.has_communicator = true;
+        self.settings.in_lockstep = false;
+    }
+
+    /// Calls `handler` whenever `trigger` matches. Fails if a filter is zero.
+    #[track_caller]
+    pub fn on(
+        &mut self,
+        trigger: impl Into<Trigger>,
+        handler: impl FnMut(&mut Cx<'_, B, U, T, O>) -> Result<(), BoxError> + 'e,
+    ) -> Result<HandlerId> {
+        let caller = Location::caller();
+        let file = Path::new(caller.file()).file_name().unwrap_or_default();
+        let name = format!("handler {}:{}", file.display(), caller.line());
+        self.add(
+            &trigger.into(),
+            Stage::Handle,
+            Hook { name, body: Body::Plain(Box::new(handler)) },
+        )
+    }
+
+    /// Like [`on`](Self::on), but `handler` runs only in the process with the given rank. It must
+    /// use no collective.
+    #[track_caller]
+    pub fn on_rank(
+        &mut self,
+        rank: usize,
+        trigger: impl Into<Trigger>,
+        mut handler: impl FnMut(&mut Cx<'_, B, U, T, O>) -> Result<(), BoxError> + 'e,
+    ) -> Result<HandlerId> {
+        self.on(
+            trigger,
+            move |cx| if cx.communicator().rank() == rank { handler(cx) } else { Ok(()) },
+        )
+    }
+
+    /// Adds an attachment. Fails if its name is taken or a filter is zero.
+    pub fn attach<A: Attachment<B, U, T, O> + Any>(&mut self, attachment: A) -> Result<Handle<A>> {
+        let (name, trigger, stage) = (attachment.name(), attachment.trigger(), attachment.stage());
+        let is_free = attachments(&self.hooks).all(|other| *other.name != name);
+        ensure!(is_free, "this engine already has an attachment named `{name}`");
+        let id =
+            self.add(&trigger, stage, Hook { name, body: Body::Attached(Box::new(attachment)) })?;
+        Ok(Handle { id, attachment: PhantomData })
+    }
+
+    /// Like [`attach`](Self::attach), for a chain of calls that needs no handle.
+    pub fn with(mut self, attachment: impl Attachment<B, U, T, O> + Any) -> Result<Self> {
+        self.attach(attachment)?;
+        Ok(self)
+    }
+
+    fn add(
+        &mut self,
+        trigger: &Trigger,
+        stage: Stage,
+        hook: Hook<'e, B, U, T, O>,
+    ) -> Result<HandlerId> {
+        let name = hook.name.clone();
+        self.hooks.add(trigger, stage as u8, hook).context(|| format!("cannot attach `{name}`"))
+    }
+
+    /// Removes a handler or an attachment. Returns whether it was attached.
+    pub fn remove_handler(&mut self, handler: impl Into<HandlerId>) -> bool {
+        let id = handler.into();
+        let was_attached = self.hooks.disable(id);
+        self.hooks.remove(id);
+        was_attached
+    }
+
+    /// Reads an attachment back, unless it has been detached.
+    pub fn attachment<A: Any>(&self, handle: Handle<A>) -> Option<impl Deref<Target = A>> {
+        let attachment = Ref::filter_map(self.hooks.get(handle.id)?, |hook| match &hook.body {
+            Body::Attached(attachment) => attachment.as_any().downcast_ref(),
+            Body::Plain(_) => None,
+        });
+        attachment.ok()
+    }
+
+    /// Removes an attachment and hands it back.
+    pub fn detach<A: Any>(&mut self, handle: Handle<A>) -> Option<A> {
+        match self.hooks.remove(handle.id)?.body {
+            Body::Attached(attachment) => attachment.into_any().downcast().ok().map(|a| *a),
+            Body::Plain(_) => None,
+        }
+    }
+}
+
+/// Running.
+impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
+    /// Runs the step over `data` up to `limit`.
+    ///
+    /// | The engine is | `run` |
+    /// |---|---|
+    /// | new, reset, or at its limit | starts over |
+    /// | short of its limit, which `limit` may raise | keeps the counters and begins a new epoch |
+    /// | interrupted | goes on where it paused, with the data that it had |
+    ///
+    /// If an attachment has a checkpoint, the run goes on from that instead.
+    ///
+    /// # Errors
+    ///
+    /// A [`Refusal`](crate::Refusal) fires no event and changes nothing. An error from the step, a
+    /// handler or the data is returned unless an `ERROR` handler recovers from it.
+    ///
+    /// What is not data does not compile:
+    ///
+    /// ```compile_fail,E0277
+    /// # use firebox_engine::{Engine, Limit};
+    /// let mut engine = Engine::new(firebox_core::Host::new(), (), |_, _: &u8| Ok(()));
+    /// engine.run(|| (), Limit::epochs(1));
+    /// ```
+    pub fn run<Kind>(&mut self, data: impl IntoData<'e, T, Kind>, limit: Limit) -> Result<Outcome> {
+        self.launch(Some(data.into_data()), limit)
+    }
+
+    /// Like [`run`](Self::run), with the data of the run before.
+    pub fn run_again(&mut self, limit: Limit) -> Result<Outcome> {
+        if !self.feed.has_data() {
+            return Err(Error::new(
+                "this engine has not run yet, so it has no data to run on again",
+            ));
+        }
+        self.launch(None, limit)
+    }
+
+    /// Makes the next run start over, even after an interrupt. The user's state stays as it is.
+    pub fn reset(&mut self) {
+        self.lent.run.state.bound = None;
+        self.lent.run.state.epoch_length = None;
+        self.at = Loop::default();
+        self.release();
+    }
+
+    /// Requests the end of an interrupted run, which the next `run` then brings about.
+    pub fn terminate(&mut self) {
+        self.lent.run.requests.terminate = Some(Termination::requested(Ending::WithEvent, None));
+    }
+
+    /// Whether the end of the run has been requested. It can still be read after the run.
+    pub fn should_terminate(&self) -> bool {
+        self.lent.run.requests.terminate.is_some()
+    }
+
+    /// The reason that was given for ending the run, if any.
+    pub fn termination_reason(&self) -> Option<&str> {
+        self.lent.run.requests.terminate.as_ref()?.reason.as_deref()
+    }
+
+    /// The bare counters and limit. A checkpoint holds much more, and resumes exactly.
+    pub fn counters(&self) -> Counters {
+        Counters::of(self.state())
+    }
+
+    /// Makes the next run go on from `counters`, with the data from its first batch. In mid-epoch,
+    /// the first epoch is shorter by the iterations already counted.
+    pub fn load_counters(&mut self, counters: Counters) -> Result<()> {
+        counters.apply(&mut self.lent.run.state).map_err(Error::new)?;
+        self.lent.run.requests = Requests::default();
+        self.at = Loop::default();
+        self.release();
+        Ok(())
+    }
+
+    pub(crate) fn release(&mut self) {
+        self.feed.close();
+        self.lent.batch = None;
+    }
+}
+
+/// Reading the engine.
+impl<B, U, T, O> Engine<'_, B, U, T, O> {
+    /// The counters, limits, times and metrics.
+    pub fn state(&self) -> &State {
+        &self.lent.run.state
+    }
+
+    /// The step's latest output.
+    pub fn output(&self) -> Option<&O> {
+        self.lent.output.as_ref()
+    }
+
+    /// The user's state.
+    pub fn user(&self) -> &U {
+        &self.lent.user
+    }
+
+    /// The user's state, to change between runs.
+    pub fn user_mut(&mut self) -> &mut U {
+        &mut self.lent.user
+    }
+
+    /// Gives the user's state back.
+    pub fn into_user(self) -> U {
+        self.lent.user
+    }
+}
+
+impl<B, U, T, O> fmt::Debug for Engine<'_, B, U, T, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Engine").field("state", self.state()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,159 @@
+//! One call of `run`: how it begins, and what happens around the loop.
+
+use firebox_core::{Backend, Context, Error, Result, ensure};
+use firebox_dist::World;
+use firebox_events::HandlerId;
+
+use crate::cx::Call;
+use crate::hooks::{Hooks, Lent, attachments};
+use crate::limit::Bound;
+use crate::phases::{Loop, Phase};
+use crate::{Data, Engine, Limit, Outcome, Refusal, Start};
+
+/// How a run begins, once nothing stands in its way.
+pub(crate) struct Beginning {
+    pub(crate) start: Start,
+    /// Attachments that a restored snapshot knows nothing of.
+    pub(crate) newcomers: Vec<HandlerId>,
+    /// Set if a restored run has nothing left to do.
+    pub(crate) outcome: Option<Outcome>,
+}
+
+impl From<Start> for Beginning {
+    fn from(start: Start) -> Self {
+        Self { start, newcomers: Vec::new(), outcome: None }
+    }
+}
+
+impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
+    pub(crate) fn launch(&mut self, data: Option<Data<'e, T>>, limit: Limit) -> Result<Outcome> {
+        let _span = tracing::info_span!("run").entered();
+        let result = self.begin(data, limit).and_then(|beginning| self.run_attached(&beginning));
+        if let Err(error) = &result
+            && self.settings.in_lockstep
+        {
+            self.lent.run.communicator.fail(&error.to_string());
+        }
+        result
+    }
+
+    fn begin(&mut self, data: Option<Data<'e, T>>, limit: Limit) -> Result<Beginning> {
+        if !self.settings.has_communicator {
+            let ranks = World::current()?.size();
+            ensure!(
+                ranks == 1,
+                "this process is one of {ranks} ranks, but its engine has no communicator: add \
+                 `.with_communicator(Communicator::from_env()?)`"
+            );
+        }
+        limit.check().map_err(Error::new)?;
+        if !self.at.is_paused
+            && let Some(saved) = self.ask_for_snapshot()?
+        {
+            return self.restore(&saved, data, limit);
+        }
+        self.plan(data, limit).map(Beginning::from).map_err(Error::new)
+    }
+
+    /// Decides between starting over and going on. Nothing changes before the last refusal.
+    fn plan(&mut self, data: Option<Data<'e, T>>, limit: Limit) -> Result<Start, Refusal> {
+        let mut state = self.lent.run.state.clone();
+        state.replace_bound(limit)?;
+        let starts_over = state.bound.is_none() || state.is_done() && !self.at.is_paused;
+        let held = state.epoch_length.filter(|&length| length > 0 && !starts_over);
+        state.epoch_length = match held {
+            Some(held) => Some(limit.same_epoch_length(held)?),
+            None if self.feed.is_open() && !starts_over => limit.epoch_length,
+            None => self.epoch_length(data.as_ref(), limit)?,
+        };
+        if starts_over {
+            state.start_over(limit.bound.unwrap_or(Bound::Epochs(1)));
+            self.at = Loop::default();
+            self.feed.rewind();
+        } else if !self.at.is_paused {
+            let after_terminate = self.should_terminate() || self.at.owes_whole_epoch;
+            self.at = Loop::continuing(after_terminate, &state);
+        }
+        self.lent.run.state = state;
+        if let Some(data) = data.filter(|_| !self.feed.is_open()) {
+            self.feed.install(data);
+        }
+        Ok(if starts_over { Start::Fresh } else { Start::Continued })
+    }
+
+    /// The epoch length that a new run on `data` would have.
+    pub(crate) fn epoch_length(
+        &self,
+        data: Option<&Data<'e, T>>,
+        limit: Limit,
+    ) -> Result<Option<u64>, Refusal> {
+        let Some(data) = data.or(self.feed.data()).filter(|_| limit.epoch_length.is_none()) else {
+            return Ok(limit.epoch_length);
+        };
+        if data.is_none {
+            return Err(Refusal::MissingEpochLength);
+        }
+        let position = self.first_position();
+        match data.source.len(&position) {
+            // A rank whose share of an evaluation is empty must still reach the merge.
+            Some(0) if position.world_size > 1 && !position.in_lockstep => Ok(None),
+            Some(0) => Err(Refusal::EmptyData),
+            length => Ok(length),
+        }
+    }
+
+    /// Runs the loop between the attachments' `start` and `finish`.
+    fn run_attached(&mut self, beginning: &Beginning) -> Result<Outcome> {
+        self.lent.run.state.data = self.feed.identity();
+        let mut started = Vec::new();
+        let result = self.start_attachments(beginning, &mut started).and_then(|()| {
+            let outcome = beginning.outcome.map_or_else(|| self.drive(), Ok)?;
+            self.hooks.settle(&mut self.lent.run.state)?;
+            Ok(outcome)
+        });
+        self.lent.run.state.stop_clocks();
+        self.at.is_paused = matches!(result, Ok(Outcome::Interrupted));
+        if !self.at.is_paused {
+            self.at.phase = Phase::Start;
+            self.release();
+        }
+        self.finish_attachments(&started, result)
+    }
+
+    fn start_attachments(
+        &mut self,
+        beginning: &Beginning,
+        started: &mut Vec<HandlerId>,
+    ) -> Result<()> {
+        for Lent { id, name, mut attachment } in attachments(&self.hooks) {
+            let start =
+                if beginning.newcomers.contains(&id) { Start::Fresh } else { beginning.start };
+            let mut cx = self.lent.cx(&self.hooks, Call { handler: Some(id), ..Call::default() });
+            attachment.start(&mut cx, start).context(|| format!("`{name}` cannot start"))?;
+            started.push(id);
+        }
+        Ok(())
+    }
+
+    /// Finishes them all. The run's own error comes first, then that of the first attachment.
+    fn finish_attachments(
+        &mut self,
+        started: &[HandlerId],
+        result: Result<Outcome>,
+    ) -> Result<Outcome> {
+        let mut failure = None;
+        for &id in started {
+            let Some(Lent { name, mut attachment, .. }) = Lent::by_id(&self.hooks, id) else {
+                continue;
+            };
+            let mut cx = self.lent.cx(&self.hooks, Call { handler: Some(id), ..Call::default() });
+            let finished = attachment.finish(&mut cx, result.as_ref().copied());
+            match finished.context(|| format!("`{name}` cannot finish")) {
+                Err(error) if result.is_err() || failure.is_some() => tracing::warn!("{error}"),
+                Err(error) => failure = Some(error),
+                Ok(()) => {}
+            }
+        }
+        failure.map_or(result, Err)
+    }
+}

@@ -1,0 +1,48 @@
+//! The training loop: an [`Engine`] calls one step for each batch, and fires events around it.
+//!
+//! ```
+//! use firebox_core::Host;
+//! use firebox_engine::{Engine, Limit};
+//! use firebox_events::EPOCH_COMPLETED;
+//!
+//! let mut engine = Engine::new(Host::new(), 0, |cx, batch: &i32| {
+//!     *cx.user += batch;
+//!     Ok(())
+//! });
+//! engine.on(EPOCH_COMPLETED, |cx| {
+//!     if *cx.user >= 12 {
+//!         cx.terminate();
+//!     }
+//!     Ok(())
+//! })?;
+//! engine.run([1, 2, 3], Limit::epochs(10))?;
+//! assert_eq!(engine.state().epoch(), 2);
+//! # Ok::<(), firebox_core::Error>(())
+//! ```
+
+mod attachment;
+mod cx;
+mod data;
+mod engine;
+mod feed;
+mod hooks;
+mod launch;
+mod limit;
+mod metrics;
+mod phases;
+mod random;
+mod requests;
+mod snapshot;
+mod source;
+mod state;
+
+pub use attachment::{Attachment, Handle, Stage, Start};
+pub use cx::Cx;
+pub use data::{Data, IntoData};
+pub use engine::{Engine, Outcome};
+pub use limit::{Counters, Limit, Refusal};
+pub use metrics::{Metrics, Reading};
+pub use random::Stream;
+pub use snapshot::{Saved, Snapshot};
+pub use source::{Position, Source};
+pub use state::State;

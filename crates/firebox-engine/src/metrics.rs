@@ -1,0 +1,89 @@
+use std::collections::BTreeMap;
+use std::fmt;
+
+use firebox_core::Value;
+use serde::{Deserialize, Serialize};
+
+/// The latest value of each metric, by name. `Display` prints the scalar ones as a table.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Metrics {
+    readings: BTreeMap<String, Reading>,
+    revision: u64,
+    /// The epoch and the iteration that new values get.
+    #[serde(skip)]
+    now: (u64, u64),
+}
+
+/// A metric's value, and when it was published.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Reading {
+    /// The value.
+    pub value: Value,
+    /// The epoch in which it was published.
+    pub epoch: u64,
+    /// The iteration in which it was published.
+    pub iteration: u64,
+    /// The [`Metrics::revision`] that it brought about.
+    pub revision: u64,
+}
+
+impl Metrics {
+    /// A metric's latest reading.
+    pub fn get(&self, name: &str) -> Option<&Reading> {
+        self.readings.get(name)
+    }
+
+    /// A metric's latest value, if that is one number.
+    pub fn scalar(&self, name: &str) -> Option<f64> {
+        self.get(name)?.value.as_scalar()
+    }
+
+    /// All readings, by name.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Reading)> {
+        self.readings.iter().map(|(name, reading)| (name.as_str(), reading))
+    }
+
+    /// A number that grows with each published value. Its size means nothing.
+    pub fn revision(&self) -> u64 {
+        self.revision
+    }
+
+    /// The readings that were published after `revision`, by name.
+    pub fn since(&self, revision: u64) -> impl Iterator<Item = (&str, &Reading)> {
+        self.iter().filter(move |(_, reading)| reading.revision > revision)
+    }
+
+    /// Publishes a value.
+    pub fn set(&mut self, name: &str, value: impl Into<Value>) {
+        self.revision += 1;
+        let (epoch, iteration) = self.now;
+        let reading = Reading { value: value.into(), epoch, iteration, revision: self.revision };
+        match self.readings.get_mut(name) {
+            Some(old) => *old = reading,
+            None => drop(self.readings.insert(name.into(), reading)),
+        }
+    }
+
+    /// Withdraws a metric that has no value now.
+    pub fn remove(&mut self, name: &str) {
+        self.readings.remove(name);
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.readings.clear();
+    }
+
+    pub(crate) fn stamp(&mut self, epoch: u64, iteration: u64) {
+        self.now = (epoch, iteration);
+    }
+}
+
+impl fmt::Display for Metrics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rows = || self.iter().filter_map(|(name, r)| Some((name, r.value.as_scalar()?)));
+        let width = rows().map(|(name, _)| name.chars().count()).fold("metric".len(), usize::max);
+        write!(f, "{:width$}  {:>10}", "metric", "value")?;
+        rows().try_for_each(|(name, value)| write!(f, "\n{name:width$}  {value:>10.4}"))
+    }
+}

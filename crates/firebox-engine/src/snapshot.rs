@@ -1,0 +1,254 @@
+//! Saving the loop and its attachments, and going on from there.
+
+use std::collections::BTreeMap;
+
+use firebox_core::{Backend, Context, Error, Record, Result, bail, ensure, scope};
+use firebox_events::{HandlerId, SNAPSHOT_STARTED};
+use serde::{Deserialize, Serialize};
+
+use crate::cx::Call;
+use crate::feed::Cursor;
+use crate::hooks::{Hooks, Lent, attachments};
+use crate::launch::Beginning;
+use crate::limit::Bound;
+use crate::phases::{Boundary, Loop};
+use crate::requests::Requests;
+use crate::{Data, Engine, Limit, Metrics, Outcome, Start, State};
+
+const LOOP: &str = "loop";
+const ATTACHMENTS: &str = "attachments";
+
+/// One rank's loop and attachments at a point that a run can go on from. It leaves out the user's
+/// state, which a store adds.
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    record: Record,
+    outcome: Option<Outcome>,
+    reason: Option<String>,
+}
+
+impl Snapshot {
+    /// What to store: the value `loop` and the child `attachments`. A store may add other entries.
+    pub fn record(&self) -> &Record {
+        &self.record
+    }
+
+    /// How the run ends or pauses here, if it does.
+    pub fn outcome(&self) -> Option<Outcome> {
+        self.outcome
+    }
+
+    /// The reason that was given for ending the run, if any.
+    pub fn reason(&self) -> Option<&str> {
+        self.reason.as_deref()
+    }
+}
+
+/// The [records](Snapshot::record) of a snapshot to go on from.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Saved {
+    /// This rank's record, from a run with as many ranks as this one.
+    Own(Record),
+    /// Each rank's record, from a run with another number of ranks.
+    OtherRanks(Vec<Record>),
+}
+
+/// The stored form of the loop. Fields may be added with a default, but never changed.
+#[derive(Serialize, Deserialize)]
+struct SavedLoop {
+    seed: u64,
+    epoch: u64,
+    iteration: u64,
+    iteration_in_epoch: u64,
+    epoch_length: Option<u64>,
+    limit: Option<Bound>,
+    boundary: Boundary,
+    requests: Requests,
+    /// Set once the closing events have run.
+    ended: Option<Outcome>,
+    data: String,
+    cursor: Cursor,
+    firings: BTreeMap<String, u64>,
+    metrics: Metrics,
+}
+
+impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
+    pub(crate) fn take_requested_snapshot(
+        &mut self,
+        boundary: Boundary,
+        outcome: Option<Outcome>,
+    ) -> Result<()> {
+        if !std::mem::take(&mut self.lent.run.requests.snapshot) {
+            return Ok(());
+        }
+        let _scope = scope::enter(scope::CHECKPOINT);
+        let last_event = self.state().last_event;
+        self.fire(SNAPSHOT_STARTED)?;
+        self.lent.run.state.last_event = last_event;
+        self.agree()?;
+        self.hooks.settle(&mut self.lent.run.state)?;
+        let ended = outcome.filter(|&outcome| outcome != Outcome::Interrupted);
+        let record = Record::new()
+            .with(LOOP, &self.save_loop(boundary, ended))?
+            .with_child(ATTACHMENTS, self.save_attachments()?);
+        let snapshot =
+            Snapshot { record, outcome, reason: self.termination_reason().map(Into::into) };
+        for Lent { id, name, mut attachment } in attachments(&self.hooks) {
+            let mut cx = self.lent.cx(&self.hooks, Call { handler: Some(id), ..Call::default() });
+            let kept = attachment.keep(&mut cx, &snapshot);
+            kept.context(|| format!("`{name}` cannot save {}", cx.state().point()))?;
+        }
+        Ok(())
+    }
+
+    fn save_loop(&self, boundary: Boundary, ended: Option<Outcome>) -> SavedLoop {
+        let state = self.state();
+        SavedLoop {
+            seed: state.seed,
+            epoch: state.epoch,
+            iteration: state.iteration,
+            iteration_in_epoch: state.iteration_in_epoch,
+            epoch_length: state.epoch_length,
+            limit: state.bound,
+            boundary,
+            requests: self.lent.run.requests.clone(),
+            ended,
+            data: self.feed.identity(),
+            cursor: self.feed.cursor(),
+            firings: state.firings.clone(),
+            metrics: state.metrics.clone(),
+        }
+    }
+
+    fn save_attachments(&self) -> Result<Record> {
+        attachments(&self.hooks).try_fold(Record::new(), |record, mut lent| {
+            match lent.attachment.state() {
+                Some(state) => record.with_part(&lent.name, state),
+                None => Ok(record),
+            }
+        })
+    }
+
+    pub(crate) fn ask_for_snapshot(&mut self) -> Result<Option<Saved>> {
+        for Lent { id, mut attachment, .. } in attachments(&self.hooks) {
+            let mut cx = self.lent.cx(&self.hooks, Call { handler: Some(id), ..Call::default() });
+            if let Some(saved) = attachment.restore(&mut cx)? {
+                return Ok(Some(saved));
+            }
+        }
+        Ok(None)
+    }
+
+    pub(crate) fn restore(
+        &mut self,
+        saved: &Saved,
+        data: Option<Data<'e, T>>,
+        limit: Limit,
+    ) -> Result<Beginning> {
+        let restored = self.try_restore(saved, data, limit);
+        restored.context(|| "cannot resume from the checkpoint")
+    }
+
+    fn try_restore(
+        &mut self,
+        saved: &Saved,
+        data: Option<Data<'e, T>>,
+        limit: Limit,
+    ) -> Result<Beginning> {
+        let records: Vec<&Record> = match saved {
+            Saved::Own(record) => vec![record],
+            Saved::OtherRanks(records) => records.iter().collect(),
+        };
+        let Some(first) = records.first() else { bail!("it holds no rank's state") };
+        let stored: SavedLoop = first.get(LOOP)?;
+        let state = self.restored_state(&stored, data.as_ref(), limit)?;
+        let newcomers = self.load_attachments(&records, matches!(saved, Saved::Own(_)))?;
+
+        self.lent.run.state = state;
+        if let Some(data) = data {
+            self.feed.install(data);
+        }
+        let outcome = match stored.ended {
+            Some(Outcome::Finished) if !self.state().has_reached_limit(stored.boundary) => None,
+            ended => ended,
+        };
+        if let Some(outcome) = outcome {
+            let point = self.state().point();
+            self.lent.run.requests = stored.requests;
+            let why = match (outcome, self.termination_reason()) {
+                (Outcome::Finished, _) => "finished; a higher limit would extend it".into(),
+                (_, Some(reason)) => format!("been stopped: {reason}"),
+                (_, None) => "been stopped".into(),
+            };
+            if self.lent.run.communicator.rank() == 0 {
+                tracing::info!("nothing to train: at {point} this run has {why}");
+            }
+        } else {
+            let requests =
+                if stored.ended.is_some() { Requests::default() } else { stored.requests };
+            self.at = Loop::restoring(stored.boundary, requests);
+            self.feed.seek(stored.cursor, self.first_position())?;
+        }
+        Ok(Beginning { start: Start::Restored, newcomers, outcome })
+    }
+
+    /// The state to go on with, unless this run differs from the stored one.
+    fn restored_state(
+        &self,
+        stored: &SavedLoop,
+        data: Option<&Data<'e, T>>,
+        limit: Limit,
+    ) -> Result<State> {
+        let mut state = self.state().clone();
+        let seed = state.seed;
+        ensure!(stored.seed == seed, "it was made with seed {}, not {seed}", stored.seed);
+        let identity = data.map_or_else(|| self.feed.identity(), Data::identity);
+        ensure!(
+            stored.data == identity,
+            "its data was {}, but this run's is {identity}",
+            stored.data
+        );
+        if let (Some(held), Some(new)) =
+            (stored.epoch_length, self.epoch_length(data, limit).map_err(Error::new)?)
+        {
+            ensure!(held == new, "its epochs had {held} iterations, but this run's have {new}");
+        }
+        state.epoch = stored.epoch;
+        state.iteration = stored.iteration;
+        state.iteration_in_epoch = stored.iteration_in_epoch;
+        state.epoch_length = stored.epoch_length;
+        state.bound = stored.limit;
+        state.firings = stored.firings.clone();
+        state.metrics = stored.metrics.clone();
+        state.restored_from = Some(stored.iteration);
+        state.replace_bound(limit).map_err(Error::new)?;
+        Ok(state)
+    }
+
+    /// Returns the attachments that have state but none in the snapshot.
+    fn load_attachments(&mut self, records: &[&Record], is_own: bool) -> Result<Vec<HandlerId>> {
+        let stored: Vec<_> = records.iter().map(|r| r.child(ATTACHMENTS)).collect::<Result<_>>()?;
+        let mut unclaimed: Vec<_> = stored[0].children().keys().collect();
+        let mut newcomers = Vec::new();
+        for Lent { id, name, mut attachment } in attachments(&self.hooks) {
+            let Some(state) = attachment.state() else { continue };
+            let Some(index) = unclaimed.iter().position(|stored| **stored == *name) else {
+                tracing::warn!("the checkpoint has no state for `{name}`, which starts afresh");
+                newcomers.push(id);
+                continue;
+            };
+            unclaimed.remove(index);
+            if is_own {
+                stored[0].load_part(&name, state)?;
+            } else {
+                let rank = self.lent.run.communicator.rank();
+                Record::load_part_from_ranks(&stored, rank, &name, state)?;
+            }
+        }
+        for name in unclaimed {
+            tracing::warn!("the checkpoint has state for `{name}`, which is not attached");
+        }
+        Ok(newcomers)
+    }
+}

@@ -1,0 +1,253 @@
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use firebox_events::{Counter, Event};
+
+use crate::limit::Bound;
+use crate::phases::Boundary;
+use crate::{Limit, Metrics, Refusal};
+
+/// The counters, limits, times and metrics of a run. `Display` prints one field a line.
+#[derive(Clone, Debug)]
+pub struct State {
+    pub(crate) epoch: u64,
+    pub(crate) iteration: u64,
+    pub(crate) iteration_in_epoch: u64,
+    pub(crate) epoch_length: Option<u64>,
+    pub(crate) bound: Option<Bound>,
+    pub(crate) seed: u64,
+    pub(crate) restored_from: Option<u64>,
+    pub(crate) last_event: Option<Event>,
+    pub(crate) firings: BTreeMap<String, u64>,
+    pub(crate) metrics: Metrics,
+    pub(crate) epoch_clock: Stopwatch,
+    run_clock: Stopwatch,
+    pub(crate) data: String,
+    batch_type: &'static str,
+    output_type: &'static str,
+}
+
+impl State {
+    /// The current epoch, from 1; 0 before the first.
+    pub fn epoch(&self) -> u64 {
+        self.epoch
+    }
+
+    /// The current iteration, from 1 and across epochs; 0 before the first.
+    pub fn iteration(&self) -> u64 {
+        self.iteration
+    }
+
+    /// The current iteration within its epoch, from 1.
+    pub fn iteration_in_epoch(&self) -> u64 {
+        self.iteration_in_epoch
+    }
+
+    /// The iterations in an epoch. For data of unknown size it is known after the first epoch.
+    pub fn epoch_length(&self) -> Option<u64> {
+        self.epoch_length
+    }
+
+    /// The limit, if it is one of epochs.
+    pub fn max_epochs(&self) -> Option<u64> {
+        match self.bound {
+            Some(Bound::Epochs(epochs)) => Some(epochs),
+            _ => None,
+        }
+    }
+
+    /// The limit, if it is one of iterations.
+    pub fn max_iterations(&self) -> Option<u64> {
+        match self.bound {
+            Some(Bound::Iterations(iterations)) => Some(iterations),
+            _ => None,
+        }
+    }
+
+    /// The iteration at which the run reaches its limit, if that is known.
+    pub fn total_iterations(&self) -> Option<u64> {
+        match self.bound? {
+            Bound::Epochs(epochs) => Some(epochs.saturating_mul(self.epoch_length?)),
+            Bound::Iterations(iterations) => Some(iterations),
+        }
+    }
+
+    /// The run's seed.
+    pub fn seed(&self) -> u64 {
+        self.seed
+    }
+
+    /// The iteration of the checkpoint that this run went on from, if any.
+    pub fn restored_from(&self) -> Option<u64> {
+        self.restored_from
+    }
+
+    /// The event that fired last.
+    pub fn last_event(&self) -> Option<Event> {
+        self.last_event
+    }
+
+    /// The metrics as last published. They are up to date after a run; within one, use
+    /// [`Cx::metrics`](crate::Cx::metrics).
+    pub fn metrics(&self) -> &Metrics {
+        &self.metrics
+    }
+
+    /// The time of the current or the last epoch, its handlers included and pauses left out.
+    pub fn epoch_time(&self) -> Option<Duration> {
+        self.epoch_clock.read()
+    }
+
+    /// The time since `STARTED` in this process, handlers included and pauses left out.
+    pub fn run_time(&self) -> Option<Duration> {
+        self.run_clock.read()
+    }
+}
+
+impl State {
+    pub(crate) fn new(batch_type: &'static str, output_type: &'static str) -> Self {
+        Self {
+            epoch: 0,
+            iteration: 0,
+            iteration_in_epoch: 0,
+            epoch_length: None,
+            bound: None,
+            seed: 0,
+            restored_from: None,
+            last_event: None,
+            firings: BTreeMap::new(),
+            metrics: Metrics::default(),
+            epoch_clock: Stopwatch::default(),
+            run_clock: Stopwatch::default(),
+            data: "none".into(),
+            batch_type,
+            output_type,
+        }
+    }
+
+    pub(crate) fn start_over(&mut self, bound: Bound) {
+        (self.epoch, self.iteration, self.iteration_in_epoch) = (0, 0, 0);
+        self.bound = Some(bound);
+        self.restored_from = None;
+        self.firings.clear();
+        self.metrics.clear();
+    }
+
+    /// Takes over the bound of `limit`, if both have one.
+    pub(crate) fn replace_bound(&mut self, limit: Limit) -> Result<(), Refusal> {
+        if let (Some(held), Some(new)) = (self.bound, limit.bound) {
+            if std::mem::discriminant(&held) != std::mem::discriminant(&new) {
+                return Err(Refusal::LimitKindChanged);
+            }
+            self.bound = Some(new.not_behind(self.epoch, self.iteration)?);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn is_done(&self) -> bool {
+        self.max_epochs().is_some_and(|epochs| self.epoch >= epochs)
+            || self.total_iterations().is_some_and(|total| self.iteration >= total)
+    }
+
+    /// Like `is_done`, but the last epoch is not over just because it has begun.
+    pub(crate) fn has_reached_limit(&self, boundary: Boundary) -> bool {
+        match boundary {
+            Boundary::Epoch => self.is_done(),
+            Boundary::Iteration => self.is_at_iteration_limit(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_at_iteration_limit(&self) -> bool {
+        matches!(self.bound, Some(Bound::Iterations(limit)) if self.iteration >= limit)
+    }
+
+    /// Notes that `event` fires, and returns the number that its filters read.
+    #[inline]
+    pub(crate) fn note_firing(&mut self, event: Event) -> u64 {
+        self.last_event = Some(event);
+        match event.counter() {
+            Counter::Epoch => self.epoch,
+            Counter::Iteration => self.iteration,
+            _ => self.count_firing(event),
+        }
+    }
+
+    fn count_firing(&mut self, event: Event) -> u64 {
+        // The prefix keeps a custom event apart from a built-in one of the same name.
+        let key = format!("{}{event}", if event.is_builtin() { "" } else { "custom " });
+        let firings = self.firings.entry(key).or_default();
+        *firings += 1;
+        *firings
+    }
+
+    /// The metrics, ready to take values of this iteration.
+    pub(crate) fn stamped_metrics(&mut self) -> &mut Metrics {
+        self.metrics.stamp(self.epoch, self.iteration);
+        &mut self.metrics
+    }
+
+    pub(crate) fn point(&self) -> String {
+        format!("epoch {}, iteration {}", self.epoch, self.iteration)
+    }
+
+    pub(crate) fn start_clocks(&mut self) {
+        self.run_clock.restart();
+        self.epoch_clock = Stopwatch { elapsed: Some(Duration::ZERO), since: None };
+    }
+
+    pub(crate) fn resume_clocks(&mut self, is_in_epoch: bool) {
+        self.run_clock.since = Some(Instant::now());
+        self.epoch_clock.since = self.run_clock.since.filter(|_| is_in_epoch);
+    }
+
+    pub(crate) fn stop_clocks(&mut self) {
+        self.run_clock.stop();
+        self.epoch_clock.stop();
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fn shown(value: Option<impl fmt::Debug>) -> String {
+            value.map_or_else(|| "none".into(), |value| format!("{value:?}"))
+        }
+        writeln!(f, "iteration: {}", self.iteration)?;
+        writeln!(f, "epoch: {}", self.epoch)?;
+        writeln!(f, "epoch_length: {}", shown(self.epoch_length))?;
+        writeln!(f, "max_epochs: {}", shown(self.max_epochs()))?;
+        writeln!(f, "max_iterations: {}", shown(self.max_iterations()))?;
+        writeln!(f, "seed: {}", self.seed)?;
+        writeln!(f, "data: {}", self.data)?;
+        writeln!(f, "batch: {}", self.batch_type)?;
+        writeln!(f, "output: {}", self.output_type)?;
+        writeln!(f, "last_event: {}", shown(self.last_event))?;
+        writeln!(f, "epoch_time: {}", shown(self.epoch_time()))?;
+        writeln!(f, "run_time: {}", shown(self.run_time()))?;
+        write!(f, "metrics:")?;
+        self.metrics
+            .iter()
+            .try_for_each(|(name, reading)| write!(f, "\n  {name}: {}", reading.value))
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Stopwatch {
+    elapsed: Option<Duration>,
+    since: Option<Instant>,
+}
+
+impl Stopwatch {
+    pub(crate) fn restart(&mut self) {
+        *self = Self { elapsed: Some(Duration::ZERO), since: Some(Instant::now()) };
+    }
+
+    pub(crate) fn stop(&mut self) {
+        *self = Self { elapsed: self.read(), since: None };
+    }
+
+    pub(crate) fn read(&self) -> Option<Duration> {
+        Some(self.elapsed? + self.since.map_or(Duration::ZERO, |since| since.elapsed()))
+    }
+}

@@ -1,0 +1,228 @@
+use std::cell::{Cell, Ref, RefCell, RefMut};
+use std::collections::BTreeMap;
+use std::fmt;
+use std::rc::Rc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::filter::Filter;
+use crate::{Event, Trigger, ZeroFilter};
+
+/// Names a handler, to remove it. No two handlers of a process have the same one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct HandlerId(u64);
+
+/// Handlers of type `H`, each with its trigger.
+///
+/// Dispatch takes `&self`, so a running handler can fire a nested event or remove a handler.
+/// A handler that is already running is passed over.
+pub struct Registry<H> {
+    slots: Vec<Rc<Slot<H>>>,
+    builtin: Vec<Vec<Listener<H>>>,
+    custom: BTreeMap<&'static str, Vec<Listener<H>>>,
+}
+
+struct Slot<H> {
+    id: HandlerId,
+    order: u8,
+    is_removed: Cell<bool>,
+    handler: RefCell<H>,
+}
+
+/// One handler's interest in one event.
+struct Listener<H> {
+    slot: Rc<Slot<H>>,
+    /// Any of these may match. None stands for every firing.
+    filters: Vec<Filter>,
+    last_match: Cell<Option<u64>>,
+}
+
+impl<H> Listener<H> {
+    #[inline]
+    fn wants(&self, event: Event, count: u64) -> bool {
+        self.filters.is_empty()
+            || self.filters.iter().any(|filter| filter.matches(count))
+                && !(event.may_repeat_its_count()
+                    && self.last_match.replace(Some(count)) == Some(count))
+    }
+}
+
+impl<H> Registry<H> {
+    /// An empty registry.
+    pub fn new() -> Self {
+        Self { slots: Vec::new(), builtin: Vec::new(), custom: BTreeMap::new() }
+    }
+
+    /// Adds a handler. Handlers run by rising `order`, and within one order as they were added.
+    pub fn add(
+        &mut self,
+        trigger: &Trigger,
+        order: u8,
+        handler: H,
+    ) -> Result<HandlerId, ZeroFilter> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        trigger.check()?;
+        let id = HandlerId(NEXT_ID.fetch_add(1, Ordering::Relaxed));
+        let slot =
+            Rc::new(Slot { id, order, is_removed: Cell::new(false), handler: handler.into() });
+        for (event, _) in &trigger.members {
+            let listeners = self.listeners_mut(*event);
+            if listeners.iter().any(|listener| listener.slot.id == id) {
+                continue;
+            }
+            let of_event = trigger.members.iter().filter(|(member, _)| member == event);
+            let mut filters: Vec<_> = of_event.map(|(_, filter)| filter.clone()).collect();
+            if filters.iter().any(Filter::is_open) {
+                filters.clear();
+            }
+            let at = listeners.partition_point(|listener| listener.slot.order <= order);
+            listeners.insert(at, Listener { slot: slot.clone(), filters, last_match: None.into() });
+        }
+        let at = self.slots.partition_point(|slot| slot.order <= order);
+        self.slots.insert(at, slot);
+        Ok(id)
+    }
+
+    /// Stops calling a handler at once, even for an event under way. Returns whether it was there.
+    pub fn disable(&self, id: HandlerId) -> bool {
+        self.slot(id).is_some_and(|slot| !slot.is_removed.replace(true))
+    }
+
+    /// Takes a handler out, whether or not it is disabled.
+    pub fn remove(&mut self, id: HandlerId) -> Option<H> {
+        let slot = self.slots.remove(self.slots.iter().position(|slot| slot.id == id)?);
+        for listeners in self.builtin.iter_mut().chain(self.custom.values_mut()) {
+            listeners.retain(|listener| listener.slot.id != id);
+        }
+        Rc::into_inner(slot).map(|slot| slot.handler.into_inner())
+    }
+
+    /// Borrows a handler, unless it is running.
+    pub fn get(&self, id: HandlerId) -> Option<Ref<'_, H>> {
+        self.slot(id)?.handler.try_borrow().ok()
+    }
+
+    /// Borrows a handler to change it, unless it is running.
+    pub fn get_mut(&self, id: HandlerId) -> Option<RefMut<'_, H>> {
+        self.slot(id)?.handler.try_borrow_mut().ok()
+    }
+
+    /// The handlers to call for `event` at `count`, in order. Each is looked at only when its turn
+    /// comes, so one that an earlier handler disables is left out.
+    #[inline]
+    pub fn matching(
+        &self,
+        event: Event,
+        count: u64,
+    ) -> impl Iterator<Item = (HandlerId, RefMut<'_, H>)> {
+        let listeners = self.listeners(event).iter();
+        listeners.filter(move |listener| listener.wants(event, count)).filter_map(|l| l.slot.lend())
+    }
+
+    /// All handlers that are neither disabled nor running, in order.
+    pub fn idle(&self) -> impl Iterator<Item = (HandlerId, RefMut<'_, H>)> {
+        self.slots.iter().filter_map(|slot| slot.lend())
+    }
+
+    /// Lets filters match again the counts that they matched in an earlier run.
+    pub fn forget_matches(&self) {
+        self.builtin.iter().flatten().for_each(|listener| listener.last_match.set(None));
+    }
+
+    fn slot(&self, id: HandlerId) -> Option<&Slot<H>> {
+        self.slots.iter().find(|slot| slot.id == id).map(Rc::as_ref)
+    }
+
+    #[inline]
+    fn listeners(&self, event: Event) -> &[Listener<H>] {
+        let listeners = match event.builtin_index() {
+            Some(index) => self.builtin.get(usize::from(index)),
+            None => self.custom.get(event.name()),
+        };
+        listeners.map_or(&[], Vec::as_slice)
+    }
+
+    fn listeners_mut(&mut self, event: Event) -> &mut Vec<Listener<H>> {
+        let Some(index) = event.builtin_index().map(usize::from) else {
+            return self.custom.entry(event.name()).or_default();
+        };
+        if self.builtin.len() <= index {
+            self.builtin.resize_with(index + 1, Vec::new);
+        }
+        &mut self.builtin[index]
+    }
+}
+
+impl<H> Slot<H> {
+    #[inline]
+    fn lend(&self) -> Option<(HandlerId, RefMut<'_, H>)> {
+        if self.is_removed.get() {
+            return None;
+        }
+        Some((self.id, self.handler.try_borrow_mut().ok()?))
+    }
+}
+
+impl<H> Default for Registry<H> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<H> fmt::Debug for Registry<H> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Registry").field("handlers", &self.slots.len()).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{COMPLETED, GET_BATCH_STARTED, STARTED};
+
+    fn called(registry: &Registry<char>, event: Event, count: u64) -> String {
+        registry.matching(event, count).map(|(_, name)| *name).collect()
+    }
+
+    #[test]
+    fn handlers_run_by_order_and_then_as_added() {
+        let mut registry = Registry::new();
+        for (order, name) in [(2, 'c'), (1, 'a'), (2, 'd'), (1, 'b')] {
+            registry.add(&STARTED.into(), order, name).unwrap();
+        }
+        assert_eq!(called(&registry, STARTED, 0), "abcd");
+        assert_eq!(called(&registry, COMPLETED, 0), "");
+    }
+
+    #[test]
+    fn a_union_calls_its_handler_once() {
+        let mut registry = Registry::new();
+        registry.add(&(STARTED.every(2) | STARTED.every(3)), 0, 'a').unwrap();
+        assert_eq!(
+            [1, 2, 3, 6].map(|count| called(&registry, STARTED, count)),
+            ["", "a", "a", "a"]
+        );
+    }
+
+    #[test]
+    fn a_handler_disabled_during_an_event_misses_it() {
+        let mut registry = Registry::new();
+        registry.add(&STARTED.into(), 0, 'a').unwrap();
+        let second = registry.add(&STARTED.into(), 0, 'b').unwrap();
+        let mut handlers = registry.matching(STARTED, 0);
+        assert!(handlers.next().is_some() && registry.disable(second));
+        assert!(handlers.next().is_none());
+        drop(handlers);
+        assert_eq!(registry.remove(second), Some('b'));
+        assert_eq!(registry.remove(second), None);
+    }
+
+    #[test]
+    fn a_filter_matches_a_repeated_fetch_once() {
+        let mut registry = Registry::new();
+        registry.add(&GET_BATCH_STARTED.once(4), 0, 'f').unwrap();
+        registry.add(&GET_BATCH_STARTED.into(), 0, 'u').unwrap();
+        assert_eq!([4, 4].map(|count| called(&registry, GET_BATCH_STARTED, count)), ["fu", "u"]);
+        registry.forget_matches();
+        assert_eq!(called(&registry, GET_BATCH_STARTED, 4), "fu");
+    }
+}

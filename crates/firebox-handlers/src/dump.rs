@@ -1,0 +1,1 @@
+//! Steps a tensor dumper with the engine.

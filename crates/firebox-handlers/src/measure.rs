@@ -1,0 +1,1 @@
+//! Feeds outputs to a metric.

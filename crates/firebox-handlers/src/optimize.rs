@@ -1,0 +1,97 @@
+use std::fmt;
+
+use firebox_core::{Backend, BoxError, Model, Result};
+use firebox_engine::{Attachment, Cx, Engine, Stage, Start};
+use firebox_events::{
+    COMPLETED, EPOCH_COMPLETED, ITERATION_STARTED, TERMINATE, TERMINATE_EPOCH, Trigger,
+};
+use firebox_learner::Learner;
+
+use crate::{Locate, VALIDATION_STARTED};
+
+/// An engine that trains `learner` with `step`, with [`Optimize`] attached.
+///
+/// ```
+/// use firebox_core::{Host, testing::LineModel};
+/// use firebox_engine::Limit;
+/// use firebox_handlers::trainer;
+/// use firebox_learner::Learner;
+///
+/// let learner = Learner::new(LineModel::new(Host::new(), 0.0, 0.0), 0.1).accumulate(2);
+/// let mut trainer = trainer(learner, |cx, point: &(f64, f64)| {
+///     let loss = cx.user.module().loss(&[*point]);
+///     Ok(cx.user.optimize(loss)?)
+/// })?;
+/// trainer.run([(0.0, 1.0), (1.0, 3.0), (2.0, 5.0)], Limit::epochs(1))?;
+/// assert_eq!(trainer.user().updates(), 2);
+/// # Ok::<(), firebox_core::Error>(())
+/// ```
+pub fn trainer<'e, M: Model + 'static, T, O>(
+    learner: Learner<M>,
+    step: impl FnMut(&mut Cx<'_, M::Backend, Learner<M>, T, O>, &T) -> Result<O, BoxError> + 'e,
+) -> Result<Engine<'e, M::Backend, Learner<M>, T, O>> {
+    Engine::new(learner.model().backend().clone(), learner, step)
+        .with(Optimize::new("learner", |l| l))
+}
+
+/// Ties a [`Learner`] to its engine. [`trainer`] attaches one; attach one for each learner of a
+/// state that has several.
+///
+/// It weights each batch by its size, and applies a last partial group of gradients at the end of
+/// an epoch or the run. With several ranks it starts them from rank 0's weights, and gives them
+/// rank 0's buffers before each validation and at each of those ends.
+pub struct Optimize<U, M: Model> {
+    name: String,
+    locate: Locate<U, M>,
+}
+
+impl<U, M: Model> Optimize<U, M> {
+    /// For the learner that `locate` finds in the user's state.
+    pub fn new(name: &str, locate: fn(&mut U) -> &mut Learner<M>) -> Self {
+        Self { name: format!("optimize {name}"), locate }
+    }
+}
+
+impl<B: Backend, U, M: Model, T, O> Attachment<B, U, T, O> for Optimize<U, M> {
+    fn name(&self) -> String {
+        self.name.clone()
+    }
+
+    fn trigger(&self) -> Trigger {
+        ITERATION_STARTED
+            | VALIDATION_STARTED
+            | TERMINATE_EPOCH
+            | EPOCH_COMPLETED
+            | TERMINATE
+            | COMPLETED
+    }
+
+    fn stage(&self) -> Stage {
+        Stage::Optimize
+    }
+
+    fn start(&mut self, cx: &mut Cx<'_, B, U, T, O>, _: Start) -> Result<()> {
+        let communicator = cx.communicator().clone();
+        (self.locate)(cx.user).join(communicator)
+    }
+
+    fn handle(&mut self, cx: &mut Cx<'_, B, U, T, O>) -> Result<()> {
+        let (event, batch_size) = (cx.event(), cx.batch_size());
+        let learner = (self.locate)(cx.user);
+        if event == Some(ITERATION_STARTED) {
+            learner.set_batch_weight(batch_size.unwrap_or(1));
+            return Ok(());
+        }
+        // A validation in mid-group must not change the training.
+        if event != Some(VALIDATION_STARTED) {
+            learner.flush()?;
+        }
+        learner.share_buffers()
+    }
+}
+
+impl<U, M: Model> fmt::Debug for Optimize<U, M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Optimize").field(&self.name).finish()
+    }
+}

@@ -1,0 +1,1 @@
+//! Profiles chosen steps.

@@ -1,0 +1,72 @@
+use firebox_core::{Model, Result, Tensor, TensorOf, Weights, scope};
+use firebox_engine::Engine;
+use firebox_learner::Learner;
+
+use crate::trainer;
+
+/// The output of a step of [`supervised_trainer`] or [`supervised_evaluator`], still on the device.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Supervised<T> {
+    /// The batch's mean loss, never scaled for accumulation.
+    pub loss: T,
+    /// What the model gave.
+    pub prediction: T,
+    /// What it should have given.
+    pub target: T,
+}
+
+impl<T: Tensor> Supervised<T> {
+    /// The prediction and the target, as most metrics take them.
+    pub fn pair(&self) -> (T, T) {
+        (self.prediction.clone(), self.target.clone())
+    }
+
+    /// The loss and the number of samples that it is the mean of, as an average takes them.
+    pub fn weighted_loss(&self) -> (T, usize) {
+        (self.loss.clone(), self.target.shape().first().copied().unwrap_or(1))
+    }
+}
+
+type SupervisedEngine<'e, W, U, T> =
+    Engine<'e, <W as Weights>::Backend, U, T, Supervised<TensorOf<W>>>;
+
+/// A [`trainer`] whose step optimizes the loss of `forward`, which returns the loss, the prediction
+/// and the target.
+pub fn supervised_trainer<'e, M, T, P, Y>(
+    learner: Learner<M>,
+    forward: impl Fn(&M::Module, &T) -> (M::Loss, P, Y) + 'e,
+) -> Result<SupervisedEngine<'e, M, Learner<M>, T>>
+where
+    M: Model + 'static,
+    P: Into<TensorOf<M>>,
+    Y: Into<TensorOf<M>>,
+{
+    trainer(learner, move |cx, batch| {
+        let (loss, prediction, target) = {
+            let _scope = scope::enter(scope::FORWARD);
+            forward(cx.user.module(), batch)
+        };
+        let (prediction, target) = (prediction.into(), target.into());
+        Ok(Supervised { loss: cx.user.optimize(loss)?, prediction, target })
+    })
+}
+
+/// An engine that runs `forward` on an evaluation copy, such as [`Learner::eval`] gives. `forward`
+/// returns the loss, the prediction and the target.
+pub fn supervised_evaluator<'e, W, T, L, P, Y>(
+    weights: W,
+    forward: impl Fn(&W::Module, &T) -> (L, P, Y) + 'e,
+) -> SupervisedEngine<'e, W, W, T>
+where
+    W: Weights,
+    L: Into<TensorOf<W>>,
+    P: Into<TensorOf<W>>,
+    Y: Into<TensorOf<W>>,
+{
+    Engine::new(weights.backend().clone(), weights, move |cx, batch| {
+        let _scope = scope::enter(scope::FORWARD);
+        let (loss, prediction, target) = forward(cx.user.module(), batch);
+        Ok(Supervised { loss: loss.into(), prediction: prediction.into(), target: target.into() })
+    })
+}

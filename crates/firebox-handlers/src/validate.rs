@@ -1,0 +1,150 @@
+use std::fmt;
+
+use firebox_core::{Backend, BoxError, Result, ensure};
+use firebox_engine::{Attachment, Cx, Data, Engine, IntoData, Limit, Outcome, Stage};
+use firebox_events::{EPOCH_COMPLETED, Event, ITERATION_COMPLETED, Trigger};
+
+/// A validation is about to take its copy of the model.
+pub const VALIDATION_STARTED: Event = Event::custom("validation_started");
+/// A validation has published its metrics.
+pub const VALIDATION_COMPLETED: Event = Event::custom("validation_completed");
+
+type Derive<U, V> = Box<dyn FnMut(&U) -> Result<V, BoxError>>;
+
+/// Runs an evaluator from a trainer, and publishes its metrics there as `val/<name>`.
+///
+/// Each time, the evaluator is reset and gets a fresh state `V` derived from the trainer's state
+/// `U`. With several ranks each evaluates its share of the data. It does not change what the
+/// training draws at random.
+///
+/// ```
+/// use firebox_core::Host;
+/// use firebox_engine::{Engine, Limit};
+/// use firebox_handlers::Validate;
+///
+/// let mut trainer = Engine::new(Host::new(), 0.0, |cx, x: &f64| Ok(*cx.user += x));
+/// let evaluator = Engine::new(Host::new(), 0.0, |cx, goal: &f64| {
+///     let gap = goal - *cx.user;
+///     Ok(cx.set_metric("gap", gap))
+/// });
+/// trainer.attach(Validate::new(evaluator, [10.0], |total: &f64| *total))?;
+/// trainer.run([1.0, 2.0], Limit::epochs(2))?;
+/// assert_eq!(trainer.state().metrics().scalar("val/gap"), Some(4.0));
+/// # Ok::<(), firebox_core::Error>(())
+/// ```
+pub struct Validate<B, U, V, T: 'static, O> {
+    evaluator: Engine<'static, B, V, T, O>,
+    /// Until the evaluator's first run takes it.
+    data: Option<Data<'static, T>>,
+    derive: Derive<U, V>,
+    name: String,
+    trigger: Trigger,
+    limit: Limit,
+}
+
+impl<B: Backend, U, V, T, O> Validate<B, U, V, T, O> {
+    /// Validates on `data` after each epoch. The data must be able to start again.
+    pub fn new<Kind>(
+        evaluator: Engine<'static, B, V, T, O>,
+        data: impl IntoData<'static, T, Kind>,
+        mut derive: impl FnMut(&U) -> V + 'static,
+    ) -> Self {
+        Self::try_new(evaluator, data, move |user| Ok(derive(user)))
+    }
+
+    /// Like [`new`](Self::new), for a `derive` that can fail.
+    pub fn try_new<Kind>(
+        evaluator: Engine<'static, B, V, T, O>,
+        data: impl IntoData<'static, T, Kind>,
+        derive: impl FnMut(&U) -> Result<V, BoxError> + 'static,
+    ) -> Self {
+        Self {
+            evaluator,
+            data: Some(data.into_data()),
+            derive: Box::new(derive),
+            name: "val".into(),
+            trigger: EPOCH_COMPLETED.into(),
+            limit: Limit::epochs(1),
+        }
+    }
+
+    /// Validates after every `epochs` epochs.
+    #[must_use]
+    pub fn every_epochs(self, epochs: u64) -> Self {
+        self.on(EPOCH_COMPLETED.every(epochs))
+    }
+
+    /// Validates after every `iterations` iterations, and not after each epoch.
+    #[must_use]
+    pub fn every_iterations(self, iterations: u64) -> Self {
+        self.on(ITERATION_COMPLETED.every(iterations))
+    }
+
+    /// Validates whenever `trigger` matches, and not after each epoch.
+    #[must_use]
+    pub fn on(self, trigger: impl Into<Trigger>) -> Self {
+        Self { trigger: trigger.into(), ..self }
+    }
+
+    /// Publishes the metrics as `<name>/<metric>`. Each validation of an engine needs its own name.
+    #[must_use]
+    pub fn named(self, name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..self }
+    }
+
+    /// Evaluates `batches` batches each time, as endless data needs.
+    #[must_use]
+    pub fn batches(self, batches: u64) -> Self {
+        Self { limit: self.limit.epoch_length(batches), ..self }
+    }
+
+    /// The evaluator, as its latest run left it.
+    pub fn evaluator(&self) -> &Engine<'static, B, V, T, O> {
+        &self.evaluator
+    }
+}
+
+impl<B: Backend, U, V, T, O, TrainBatch, TrainOutput> Attachment<B, U, TrainBatch, TrainOutput>
+    for Validate<B, U, V, T, O>
+{
+    fn name(&self) -> String {
+        format!("validate {}", self.name)
+    }
+
+    fn trigger(&self) -> Trigger {
+        self.trigger.clone()
+    }
+
+    fn stage(&self) -> Stage {
+        Stage::Evaluate
+    }
+
+    fn handle(&mut self, cx: &mut Cx<'_, B, U, TrainBatch, TrainOutput>) -> Result<()> {
+        cx.fire(VALIDATION_STARTED)?;
+        self.evaluator.reset();
+        self.evaluator.evaluate_on_ranks(cx.communicator().clone());
+        *self.evaluator.user_mut() = (self.derive)(cx.user)?;
+        let outcome = match self.data.take() {
+            Some(data) => self.evaluator.run(data, self.limit),
+            None => self.evaluator.run_again(self.limit),
+        }?;
+        ensure!(outcome != Outcome::Interrupted, "a validation cannot be interrupted");
+
+        // A metric that has no value this time must not keep its last one.
+        let prefix = format!("{}/", self.name);
+        let names = cx.state().metrics().iter().map(|(name, _)| name.to_owned());
+        for name in Vec::from_iter(names.filter(|name| name.starts_with(&prefix))) {
+            cx.remove_metric(&name);
+        }
+        for (name, reading) in self.evaluator.state().metrics().iter() {
+            cx.set_metric(&format!("{prefix}{name}"), reading.value.clone());
+        }
+        cx.fire(VALIDATION_COMPLETED)
+    }
+}
+
+impl<B, U, V, T, O> fmt::Debug for Validate<B, U, V, T, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Validate").field("name", &self.name).field("on", &self.trigger).finish()
+    }
+}
