@@ -1,0 +1,16 @@
+//! What the tests and the programs of this package share.
+
+pub mod engine_cases;
+pub mod metric_cases;
+mod tools;
+
+pub use tools::{cases, skip};
+
+/// How one recorded case went.
+#[derive(Debug)]
+pub struct Verdict {
+    /// The name of the case.
+    pub name: String,
+    /// What differed, if anything did.
+    pub failure: Option<String>,
+}

@@ -1,0 +1,93 @@
+//! Building the workspace.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+
+use crate::process::Run;
+
+/// Names one set of features for every build, so that Burn is compiled only once. CI sets it.
+pub(crate) const FEATURES: &str = "FIREBOX_FEATURES";
+
+/// The top folder of the workspace.
+pub(crate) fn root() -> &'static Path {
+    let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
+    xtask.parent().unwrap_or(xtask)
+}
+
+/// Cargo's build folder.
+pub(crate) fn target_dir() -> PathBuf {
+    let chosen = std::env::var_os("CARGO_TARGET_DIR");
+    chosen.and_then(|dir| std::path::absolute(dir).ok()).unwrap_or_else(|| root().join("target"))
+}
+
+/// Cargo, in the top folder.
+pub(crate) fn cargo() -> Command {
+    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    command.current_dir(root()).env("CARGO_TARGET_DIR", target_dir());
+    // `cargo run` sets these for xtask. Build scripts that watch them would run again.
+    let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    for name in names.filter(|n| n.starts_with("CARGO_PKG_") || n.starts_with("CARGO_MANIFEST_")) {
+        command.env_remove(name);
+    }
+    command
+}
+
+/// A choice of features and profile.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Build {
+    features: Vec<String>,
+    is_release: bool,
+}
+
+impl Build {
+    /// The dev profile, which optimises Burn's CPU kernels, with these of the facade's features.
+    pub(crate) fn with(features: &[&str]) -> Self {
+        Self {
+            features: features.iter().map(|&feature| feature.into()).collect(),
+            is_release: false,
+        }
+    }
+
+    /// The release profile, if `is_release`.
+    pub(crate) fn release(self, is_release: bool) -> Self {
+        Self { is_release, ..self }
+    }
+
+    /// A cargo command, such as `test`, on the whole workspace.
+    pub(crate) fn command(&self, verb: &str) -> Command {
+        let mut features = self.features.clone();
+        if !self.is_release {
+            features.extend(std::env::var(FEATURES));
+        }
+        let mut command = cargo();
+        command.args([verb, "--workspace", "--no-default-features"]);
+        command.args(["--features", &features.join(",")]);
+        command.args(self.is_release.then_some("--release"));
+        command
+    }
+
+    /// Builds a program and returns its path.
+    pub(crate) fn bin(&self, name: &str) -> Result<PathBuf> {
+        self.executable("--bin", name)
+    }
+
+    /// Builds an example and returns its path.
+    pub(crate) fn example(&self, name: &str) -> Result<PathBuf> {
+        self.executable("--example", name)
+    }
+
+    fn executable(&self, kind: &str, name: &str) -> Result<PathBuf> {
+        #[derive(Deserialize)]
+        struct Artifact {
+            executable: PathBuf,
+        }
+        let mut build = self.command("build");
+        let messages =
+            build.args([kind, name, "--message-format=json-render-diagnostics"]).read()?;
+        let mut artifacts = messages.lines().flat_map(serde_json::from_str::<Artifact>);
+        Ok(artifacts.next_back().with_context(|| format!("cargo built no `{name}`"))?.executable)
+    }
+}

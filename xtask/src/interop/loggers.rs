@@ -1,0 +1,3 @@
+pub(super) fn run() -> anyhow::Result<()> {
+    anyhow::bail!("not built yet")
+}

@@ -1,0 +1,34 @@
+mod etdump;
+mod loggers;
+mod pytorch;
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+/// Checks firebox against other projects' own tools, which it installs. Needs Python and micromamba.
+#[derive(clap::Args, Default)]
+pub(crate) struct Interop {
+    /// The checks to run. The default is all of them.
+    checks: Vec<Check>,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Check {
+    /// TensorBoard and an MLflow server read a logged run back.
+    Loggers,
+    /// The comparator finds a planted mistake in the Burn port of a PyTorch model.
+    Pytorch,
+    /// ExecuTorch's Inspector reads a profile of the main job.
+    Etdump,
+}
+
+impl Interop {
+    pub(crate) fn run(self) -> Result<()> {
+        let checks = if self.checks.is_empty() { Check::value_variants() } else { &self.checks };
+        checks.iter().try_for_each(|check| match check {
+            Check::Loggers => loggers::run(),
+            Check::Pytorch => pytorch::run(),
+            Check::Etdump => etdump::run(),
+        })
+    }
+}

@@ -1,0 +1,42 @@
+//! firebox's chores: `cargo xtask --help`.
+
+mod cargo;
+mod conformance;
+mod interop;
+mod parity;
+mod process;
+mod python;
+mod train;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::process::Failed;
+
+/// firebox's chores.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    Train(train::Train),
+    Conformance(conformance::Conformance),
+    Interop(interop::Interop),
+    Parity(parity::Parity),
+}
+
+fn main() -> ExitCode {
+    let result = match Task::parse() {
+        Task::Train(task) => task.run(),
+        Task::Conformance(task) => task.run(),
+        Task::Interop(task) => task.run(),
+        Task::Parity(task) => task.run(),
+    };
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    match error.downcast_ref::<Failed>() {
+        Some(failed) if failed.has_explained => ExitCode::from(failed.code()),
+        _ => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
