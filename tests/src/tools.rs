@@ -12,7 +12,7 @@ pub fn cases(kind: &str) -> PathBuf {
 ///
 /// In CI, where nothing may be missing.
 pub fn skip(what: &str) {
-    assert!(std::env::var_os("FIREBOX_CI").is_none(), "CI must provide {what}");
+    assert!(std::env::var_os("CI").is_none(), "CI must provide {what}");
     let thread = std::thread::current();
     // Unlike `eprintln!`, this gets past the test harness.
     let _ = writeln!(std::io::stderr(), "skipped {}: needs {what}", thread.name().unwrap_or(""));

@@ -10,7 +10,7 @@ use crate::cargo::{root, target_dir};
 use crate::process::{Run, require};
 
 /// The release of PyTorch, which ExecuTorch's compiled parts must match.
-const TORCH: &str = "2.10.0";
+const TORCH: &str = "2.13";
 
 /// Where installed tools are kept: `FIREBOX_TOOLS`, or else in the build folder.
 pub(crate) fn tools_dir() -> PathBuf {
@@ -85,7 +85,7 @@ fn torch() -> Result<PathBuf> {
         Command::new(micromamba)
             .args(["create", "--quiet", "--yes", "--channel", "conda-forge", "--prefix"])
             .arg(&folder)
-            .args(["python=3.11", "numpy", &format!("pytorch-cpu={TORCH}")])
+            .args(["python=3.12", "numpy", "pyyaml", &format!("pytorch-cpu={TORCH}")])
             .run()
     })?;
     Ok(interpreter)
