@@ -130,6 +130,7 @@ mod tests {
     fn the_numbers_never_change() {
         let mut order = [0, 1, 2, 3, 4, 5, 6, 7];
         Stream::new(42, "shuffle", [1, 2, 3]).shuffle(&mut order);
-        assert_eq!((order, device_seed(42, [3, 0, 1, 1])), ([0; 8], 0));
+        assert_eq!(order, [0, 1, 6, 7, 3, 4, 5, 2]);
+        assert_eq!(device_seed(42, [3, 0, 1, 1]), 0x3b17_42c2_ac02_c972);
     }
 }
