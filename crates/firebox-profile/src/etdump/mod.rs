@@ -14,7 +14,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use firebox_core::{Context, Result};
+use firebox_core::{Context, Result, ensure};
 
 use self::buffer::DebugBuffer;
 use self::schema::{ProfileEvent, Root, RunData, UNSET};
@@ -42,14 +42,9 @@ use crate::{Dropped, Summary, trace};
 #[derive(Clone)]
 pub struct EtDump {
     root: Root,
-    buffer: Option<Buffer>,
-}
-
-#[derive(Clone)]
-enum Buffer {
-    Read(DebugBuffer),
-    /// Only a guess, so it is not read, and cannot fail, until values are asked for.
-    Beside(PathBuf),
+    buffer: Option<DebugBuffer>,
+    /// One that was only guessed is not read, and cannot fail, until values are asked for.
+    buffer_path: Option<PathBuf>,
 }
 
 impl EtDump {
@@ -63,11 +58,14 @@ impl EtDump {
         let path = path.as_ref();
         let read = || codec::decode(File::open(path)?);
         let root = read().context(|| format!("cannot read {}", path.display()))?;
-        let buffer = match debug_buffer {
-            Some(named) => Some(Buffer::Read(DebugBuffer::open(named, &root)?)),
-            None => DebugBuffer::beside(path).map(Buffer::Beside),
-        };
-        Ok(Self { root, buffer })
+        ensure!(
+            debug_buffer != Some(path),
+            "{} cannot hold both the events and their debug buffer",
+            path.display()
+        );
+        let buffer = debug_buffer.map(|named| DebugBuffer::open(named, &root)).transpose()?;
+        let buffer_path = debug_buffer.map(Path::to_owned).or_else(|| DebugBuffer::beside(path));
+        Ok(Self { root, buffer, buffer_path })
     }
 
     /// Like [`open`](Self::open), for the contents of the files.
@@ -75,11 +73,11 @@ impl EtDump {
         let root = codec::decode(etdump)?;
         let buffer = debug_buffer.map(|bytes| DebugBuffer::read(bytes, &root)).transpose();
         let buffer = buffer.context(|| "cannot read the debug buffer")?;
-        Ok(Self { root, buffer: buffer.map(Buffer::Read) })
+        Ok(Self { root, buffer, buffer_path: None })
     }
 
     pub(crate) fn new(root: Root, buffer: DebugBuffer) -> Self {
-        Self { root, buffer: Some(Buffer::Read(buffer)) }
+        Self { root, buffer: Some(buffer), buffer_path: None }
     }
 
     /// The version of the format. So far there is only 0.
@@ -92,9 +90,9 @@ impl EtDump {
         self.root.run_data.iter().map(Run)
     }
 
-    /// Whether a debug buffer was named or found.
-    pub fn has_debug_buffer(&self) -> bool {
-        self.buffer.is_some()
+    /// The file of the debug buffer, if one was named or found.
+    pub fn debug_buffer_path(&self) -> Option<&Path> {
+        self.buffer_path.as_deref()
     }
 
     /// The logged tensors, in order. Fails if there are some and their debug buffer is missing.
@@ -127,11 +125,10 @@ impl EtDump {
     }
 
     fn debug_buffer(&self) -> Result<Option<DebugBuffer>> {
-        let read = |buffer: &Buffer| match buffer {
-            Buffer::Read(buffer) => Ok(buffer.clone()),
-            Buffer::Beside(path) => DebugBuffer::open(path, &self.root),
-        };
-        self.buffer.as_ref().map(read).transpose()
+        match (&self.buffer, &self.buffer_path) {
+            (None, Some(path)) => DebugBuffer::open(path, &self.root).map(Some),
+            (buffer, _) => Ok(buffer.clone()),
+        }
     }
 }
 

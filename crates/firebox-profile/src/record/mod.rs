@@ -41,6 +41,11 @@ impl Options {
         Self { is_enabled, ..self }
     }
 
+    /// Whether profiling is on.
+    pub fn is_enabled(&self) -> bool {
+        self.is_enabled
+    }
+
     /// The most bytes that logged tensors may take. Memory is taken only as they come.
     #[must_use]
     pub fn debug_buffer_size(self, bytes: usize) -> Self {

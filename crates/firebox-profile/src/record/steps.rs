@@ -48,20 +48,31 @@ fn within_step(spans: &[Span], name: &str) -> Vec<bool> {
     found
 }
 
-/// Renames the `data` and `step` of a loop inside another after the scope that runs it, as in
-/// `validate/step`, so that they do not count as those of the training.
+/// Renames the parts of a loop inside another after the scope that runs it, as in `validate/step`,
+/// so that they do not count as those of the training.
 pub(super) fn rename_inner_loops(spans: &mut [Span]) {
     let mut depths = Vec::with_capacity(spans.len());
     for span in &*spans {
         depths.push(span.parent.map_or(0, |parent| depths[parent] + 1));
     }
-    let is_of_loop = |&index: &usize| [DATA, STEP].contains(&spans[index].name.as_str());
-    let of_loops: Vec<_> = (0..spans.len()).filter(is_of_loop).collect();
-    let outermost: Option<usize> = of_loops.iter().map(|&index| depths[index]).min();
+    let is_turn = |span: &Span| [DATA, STEP].contains(&span.name.as_str());
+    let turns = spans.iter().zip(&depths).filter(|(span, _)| is_turn(span));
+    let outermost: Option<usize> = turns.map(|(_, &depth)| depth).min();
+
+    // For each span in an inner loop, the span that runs that loop.
+    let mut runners: Vec<Option<usize>> = Vec::with_capacity(spans.len());
+    for (span, &depth) in spans.iter().zip(&depths) {
+        let is_inner_turn = is_turn(span) && Some(depth) > outermost;
+        let inherited = || span.parent.and_then(|parent| runners[parent]);
+        runners.push(if is_inner_turn { span.parent } else { inherited() });
+    }
     // From the inside out, so that a name gets only one prefix.
-    for index in of_loops.into_iter().rev().filter(|&index| Some(depths[index]) > outermost) {
-        if let Some(parent) = spans[index].parent {
-            spans[index].name = format!("{}/{}", spans[parent].name, spans[index].name);
+    for (index, runner) in runners.into_iter().enumerate().rev() {
+        let name = spans[index].name.as_str();
+        if let Some(runner) = runner
+            && [DATA, STEP, FORWARD, BACKWARD, OPTIMIZER].contains(&name)
+        {
+            spans[index].name = format!("{}/{name}", spans[runner].name);
         }
     }
 }

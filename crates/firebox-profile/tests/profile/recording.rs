@@ -69,7 +69,7 @@ fn the_time_before_an_unmarked_backward_is_the_forward_pass() {
             "step(forward backward collective optimizer forward backward optimizer)",
         ),
         ("step(critic(a backward))", "step(forward critic(forward(a) backward))"),
-        ("step(step(forward) backward)", "step(forward(step/step(forward)) backward)"),
+        ("step(step(forward) backward)", "step(forward(step/step(step/forward)) backward)"),
     ] {
         assert_eq!(outlines(&recorded(Options::new(), marked)), [expected]);
     }
@@ -78,7 +78,7 @@ fn the_time_before_an_unmarked_backward_is_the_forward_pass() {
 #[test]
 fn an_inner_loop_does_not_count_as_the_training() {
     let profiler = recorded(Options::new(), "fit(data step validate(data step(forward)))");
-    let expected = "fit(data step validate(validate/data validate/step(forward)))";
+    let expected = "fit(data step validate(validate/data validate/step(validate/forward)))";
     assert_eq!(outlines(&profiler), [expected]);
 }
 
