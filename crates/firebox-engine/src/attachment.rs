@@ -99,6 +99,8 @@ pub trait Attachment<B, U, T, O> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Stage {
+    /// Watches all the others, as a profiler does.
+    Observe = 0,
     /// Completes the optimizer's work.
     Optimize = 10,
     /// Follows the weights or sets values for the step, as averages and schedules do.
