@@ -150,6 +150,11 @@ impl<B, U, T, O> Cx<'_, B, U, T, O> {
         self.run.requests.terminate.is_some()
     }
 
+    /// The reason that was given for ending the run, if any.
+    pub fn termination_reason(&self) -> Option<&str> {
+        self.run.requests.terminate.as_ref()?.reason.as_deref()
+    }
+
     /// Ends the epoch: `TERMINATE_EPOCH` fires, the data is opened anew, and `EPOCH_COMPLETED`
     /// fires. Between epochs this does nothing.
     pub fn terminate_epoch(&mut self) {
@@ -203,6 +208,12 @@ impl<B, U, T, O> Cx<'_, B, U, T, O> {
     /// Withdraws a metric that has no value now.
     pub fn remove_metric(&mut self, name: &str) {
         self.run.state.metrics.remove(name);
+    }
+
+    /// Says whether metrics whose names begin with `prefix` are yet to come. While they are,
+    /// [`Metrics::check_name`] lets such names pass. Snapshots do not keep this.
+    pub fn announce_metrics(&mut self, prefix: &str, are_to_come: bool) {
+        self.run.state.metrics.announce(prefix, are_to_come);
     }
 
     /// Runs the handlers of a custom event at once. A handler that is running is passed over.

@@ -1,7 +1,7 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use firebox_core::Value;
+use firebox_core::{Result, Value, bail};
 use serde::{Deserialize, Serialize};
 
 /// The latest value of each metric, by name. `Display` prints the scalar ones as a table.
@@ -12,6 +12,9 @@ pub struct Metrics {
     /// The epoch and the iteration that new values get.
     #[serde(skip)]
     now: (u64, u64),
+    /// The beginnings of names that have been announced.
+    #[serde(skip)]
+    announced: BTreeSet<String>,
 }
 
 /// A metric's value, and when it was published.
@@ -37,6 +40,21 @@ impl Metrics {
     /// A metric's latest value, if that is one number.
     pub fn scalar(&self, name: &str) -> Option<f64> {
         self.get(name)?.value.as_scalar()
+    }
+
+    /// Fails, listing the known names, unless `name` has a value or has been
+    /// [announced](crate::Cx::announce_metrics). This catches a misspelt name.
+    pub fn check_name(&self, name: &str) -> Result<()> {
+        let is_announced = self.announced.iter().any(|prefix| name.starts_with(prefix));
+        if is_announced || self.readings.contains_key(name) {
+            return Ok(());
+        }
+        let published = self.readings.keys().map(|name| format!("`{name}`"));
+        let announced = self.announced.iter().map(|prefix| format!("`{prefix}..`"));
+        match Vec::from_iter(published.chain(announced)).join(", ").as_str() {
+            "" => bail!("there is no metric `{name}`, nor any other"),
+            known => bail!("there is no metric `{name}`; there are {known}"),
+        }
     }
 
     /// All readings, by name.
@@ -70,8 +88,17 @@ impl Metrics {
         self.readings.remove(name);
     }
 
+    pub(crate) fn announce(&mut self, prefix: &str, is_to_come: bool) {
+        if is_to_come {
+            self.announced.insert(prefix.into());
+        } else {
+            self.announced.remove(prefix);
+        }
+    }
+
     pub(crate) fn clear(&mut self) {
         self.readings.clear();
+        self.announced.clear();
     }
 
     pub(crate) fn stamp(&mut self, epoch: u64, iteration: u64) {
