@@ -2,15 +2,21 @@
 
 mod checkpoint;
 mod dump;
+mod early_stopping;
 mod log;
 mod measure;
 mod optimize;
 mod profile;
+mod progress;
+mod short;
 mod supervised;
 mod validate;
+mod watch;
 
+pub use early_stopping::EarlyStopping;
 pub use optimize::{Optimize, trainer};
 pub use profile::Profile;
+pub use progress::Progress;
 pub use supervised::{Supervised, supervised_evaluator, supervised_trainer};
 pub use validate::{VALIDATION_COMPLETED, VALIDATION_STARTED, Validate};
 #[allow(unused_imports, unreachable_pub)]

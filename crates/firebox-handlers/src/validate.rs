@@ -1,8 +1,8 @@
 use std::fmt;
 
-use firebox_core::{Backend, BoxError, Result, ensure};
-use firebox_engine::{Attachment, Cx, Data, Engine, IntoData, Limit, Outcome, Stage};
-use firebox_events::{EPOCH_COMPLETED, Event, ITERATION_COMPLETED, Trigger};
+use firebox_core::{Backend, BoxError, Persist, Plain, Result, ensure};
+use firebox_engine::{Attachment, Cx, Data, Engine, IntoData, Limit, Outcome, Stage, Start};
+use firebox_events::{EPOCH_COMPLETED, Event, ITERATION_COMPLETED, STARTED, Trigger};
 
 /// A validation is about to take its copy of the model.
 pub const VALIDATION_STARTED: Event = Event::custom("validation_started");
@@ -15,7 +15,8 @@ type Derive<U, V> = Box<dyn FnMut(&U) -> Result<V, BoxError>>;
 ///
 /// Each time, the evaluator is reset and gets a fresh state `V` derived from the trainer's state
 /// `U`. With several ranks each evaluates its share of the data. It does not change what the
-/// training draws at random.
+/// training draws at random. If the trainer runs [without reseeding](Engine::without_reseeding), the
+/// evaluator must too, or the training would draw the same numbers after each validation.
 ///
 /// ```
 /// use firebox_core::Host;
@@ -40,6 +41,9 @@ pub struct Validate<B, U, V, T: 'static, O> {
     name: String,
     trigger: Trigger,
     limit: Limit,
+    /// The metrics of the latest validation, once there has been one.
+    published: Plain<Option<Vec<String>>>,
+    is_restored: bool,
 }
 
 impl<B: Backend, U, V, T, O> Validate<B, U, V, T, O> {
@@ -65,6 +69,8 @@ impl<B: Backend, U, V, T, O> Validate<B, U, V, T, O> {
             name: "val".into(),
             trigger: EPOCH_COMPLETED.into(),
             limit: Limit::epochs(1),
+            published: Plain(None),
+            is_restored: false,
         }
     }
 
@@ -102,6 +108,10 @@ impl<B: Backend, U, V, T, O> Validate<B, U, V, T, O> {
     pub fn evaluator(&self) -> &Engine<'static, B, V, T, O> {
         &self.evaluator
     }
+
+    fn prefix(&self) -> String {
+        format!("{}/", self.name)
+    }
 }
 
 impl<B: Backend, U, V, T, O, TrainBatch, TrainOutput> Attachment<B, U, TrainBatch, TrainOutput>
@@ -119,7 +129,28 @@ impl<B: Backend, U, V, T, O, TrainBatch, TrainOutput> Attachment<B, U, TrainBatc
         Stage::Evaluate
     }
 
+    fn state(&mut self) -> Option<&mut dyn Persist> {
+        Some(&mut self.published)
+    }
+
+    fn start(
+        &mut self,
+        cx: &mut Cx<'_, B, U, TrainBatch, TrainOutput>,
+        start: Start,
+    ) -> Result<()> {
+        self.is_restored = start == Start::Restored;
+        if start == Start::Fresh {
+            *self.published = None;
+        }
+        cx.announce_metrics(&self.prefix(), self.published.is_none());
+        Ok(())
+    }
+
     fn handle(&mut self, cx: &mut Cx<'_, B, U, TrainBatch, TrainOutput>) -> Result<()> {
+        // An unbroken run would not validate here.
+        if self.is_restored && cx.event() == Some(STARTED) {
+            return Ok(());
+        }
         cx.fire(VALIDATION_STARTED)?;
         self.evaluator.reset();
         self.evaluator.evaluate_on_ranks(cx.communicator().clone());
@@ -129,16 +160,22 @@ impl<B: Backend, U, V, T, O, TrainBatch, TrainOutput> Attachment<B, U, TrainBatc
             None => self.evaluator.run_again(self.limit),
         }?;
         ensure!(outcome != Outcome::Interrupted, "a validation cannot be interrupted");
+        // One rank's share may well be empty.
+        let has_run = self.evaluator.state().iteration() > 0 || cx.communicator().size() > 1;
+        ensure!(has_run, "the validation's data is empty, or cannot start again");
 
         // A metric that has no value this time must not keep its last one.
-        let prefix = format!("{}/", self.name);
-        let names = cx.state().metrics().iter().map(|(name, _)| name.to_owned());
-        for name in Vec::from_iter(names.filter(|name| name.starts_with(&prefix))) {
+        for name in self.published.take().unwrap_or_default() {
             cx.remove_metric(&name);
         }
+        let prefix = self.prefix();
+        let published = self.published.insert(Vec::new());
         for (name, reading) in self.evaluator.state().metrics().iter() {
-            cx.set_metric(&format!("{prefix}{name}"), reading.value.clone());
+            let name = format!("{prefix}{name}");
+            cx.set_metric(&name, reading.value.clone());
+            published.push(name);
         }
+        cx.announce_metrics(&prefix, false);
         cx.fire(VALIDATION_COMPLETED)
     }
 }

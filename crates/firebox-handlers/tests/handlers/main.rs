@@ -2,4 +2,8 @@
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod early_stopping;
 mod profile;
+mod progress;
+mod support;
+mod validate;

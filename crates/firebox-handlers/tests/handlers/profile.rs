@@ -113,7 +113,8 @@ fn each_rank_writes_its_own_files_and_times_its_collectives() {
             Ok(cx.user.optimize(cx.user.module().loss(&[*point]))?)
         })?
         .with_communicator(communicator);
-        trainer.attach(Profile::in_dir(&dir).skip(0).record(1).tensor("loss", HostTensor::clone))?;
+        trainer
+            .attach(Profile::in_dir(&dir).skip(0).record(1).tensor("loss", HostTensor::clone))?;
         trainer.run([point; 4], Limit::epochs(1))
     })
     .unwrap();

@@ -1,0 +1,133 @@
+//! Follows one metric, for the handlers that act when it stops improving.
+
+use firebox_core::{Context, Plain, Record, Result, bail, ensure};
+use firebox_engine::{Cx, Reading, Start};
+use firebox_events::{EPOCH_COMPLETED, ITERATION_COMPLETED, Trigger};
+use serde::{Deserialize, Serialize};
+
+use crate::VALIDATION_COMPLETED;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Goal {
+    Minimize,
+    Maximize,
+}
+
+#[derive(Debug)]
+pub(crate) struct Watch {
+    pub(crate) metric: String,
+    goal: Goal,
+    pub(crate) patience: u64,
+    pub(crate) min_delta: f64,
+    /// When to look, if not after each validation and each epoch.
+    pub(crate) on: Option<Trigger>,
+    pub(crate) history: Plain<History>,
+}
+
+/// The same on every rank.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct History {
+    pub(crate) best: Option<Best>,
+    /// The values in a row that have brought no improvement.
+    pub(crate) waited: u64,
+    /// The epoch and the iteration of the latest value that was judged.
+    judged: Option<(u64, u64)>,
+    has_validated: bool,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Best {
+    pub(crate) value: f64,
+    pub(crate) iteration: u64,
+}
+
+impl Watch {
+    pub(crate) fn new(metric: String, goal: Goal, patience: u64) -> Self {
+        Self { metric, goal, patience, min_delta: 0.0, on: None, history: Plain::default() }
+    }
+
+    pub(crate) fn trigger(&self) -> Trigger {
+        let usual = || VALIDATION_COMPLETED | ITERATION_COMPLETED | EPOCH_COMPLETED;
+        self.on.clone().unwrap_or_else(usual)
+    }
+
+    pub(crate) fn start(&mut self, start: Start) -> Result<()> {
+        let min_delta = self.min_delta;
+        ensure!(self.patience > 0, "the patience must be 1 or more, not 0");
+        ensure!(
+            min_delta.is_finite() && min_delta >= 0.0,
+            "`min_delta` must be finite and 0 or more, not {min_delta}"
+        );
+        if start == Start::Fresh {
+            *self.history = History::default();
+        }
+        Ok(())
+    }
+
+    pub(crate) fn has_lost_patience(&self) -> bool {
+        self.history.waited >= self.patience
+    }
+
+    /// Judges the metric if it is time to look and there is a new value. Returns whether it did.
+    pub(crate) fn look<B, U, T, O>(&mut self, cx: &mut Cx<'_, B, U, T, O>) -> Result<bool> {
+        if !self.is_time_to_look(cx) {
+            return Ok(false);
+        }
+        let Some(reading) = self.read_on_rank_zero(cx)? else {
+            if self.history.judged.is_none() && !self.waits_for_epoch(cx) {
+                cx.metrics()?.check_name(&self.metric)?;
+            }
+            return Ok(false);
+        };
+        let point = Some((reading.epoch, reading.iteration));
+        if std::mem::replace(&mut self.history.judged, point) == point {
+            return Ok(false);
+        }
+        let Some(value) = reading.value.as_scalar() else {
+            bail!("`{}` is a list, but only a single number can be watched", self.metric);
+        };
+        if self.is_improvement(value) {
+            self.history.best = Some(Best { value, iteration: reading.iteration });
+            self.history.waited = 0;
+        } else {
+            self.history.waited += 1;
+        }
+        Ok(true)
+    }
+
+    /// After a validation, that is once the handlers that may derive metrics from it have run.
+    fn is_time_to_look<B, U, T, O>(&mut self, cx: &Cx<'_, B, U, T, O>) -> bool {
+        if self.on.is_some() {
+            return true;
+        }
+        let is_validation = cx.event() == Some(VALIDATION_COMPLETED);
+        let has_validated = std::mem::replace(&mut self.history.has_validated, is_validation);
+        !is_validation && (has_validated || cx.event() == Some(EPOCH_COMPLETED))
+    }
+
+    /// Whether a metric that is missing after a validation may yet come with the epoch's end.
+    fn waits_for_epoch<B, U, T, O>(&self, cx: &Cx<'_, B, U, T, O>) -> bool {
+        let may_be_endless =
+            cx.state().epoch_length().is_none() && cx.state().max_iterations().is_some();
+        self.on.is_none() && cx.event() == Some(ITERATION_COMPLETED) && !may_be_endless
+    }
+
+    /// Ranks that differ in a value, as in a batch's loss, must still come to one decision.
+    fn read_on_rank_zero<B, U, T, O>(
+        &self,
+        cx: &mut Cx<'_, B, U, T, O>,
+    ) -> Result<Option<Reading>> {
+        let own = Record::new().with("reading", &cx.metrics()?.get(&self.metric))?;
+        let shared = cx.communicator().broadcast("watched metric", own.to_bytes()?);
+        let shared = shared.context(|| format!("cannot agree on `{}`", self.metric))?;
+        Record::from_bytes(&shared)?.get("reading")
+    }
+
+    fn is_improvement(&self, value: f64) -> bool {
+        match (self.history.best, self.goal) {
+            (None, _) => !value.is_nan(),
+            (Some(best), Goal::Minimize) => value < best.value - self.min_delta,
+            (Some(best), Goal::Maximize) => value > best.value + self.min_delta,
+        }
+    }
+}
