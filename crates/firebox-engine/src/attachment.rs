@@ -93,6 +93,10 @@ pub trait Attachment<B, U, T, O> {
     fn keep(&mut self, cx: &mut Cx<'_, B, U, T, O>, snapshot: &Snapshot) -> Result<()> {
         Ok(())
     }
+
+    /// For a store of snapshots: lets go of what [`restore`](Self::restore) took, such as a lock.
+    /// It is the last call of each `run`, even of one that was refused before `start`.
+    fn release(&mut self) {}
 }
 
 /// The order of the handlers of one event. Within a stage they run as they were attached.

@@ -29,6 +29,7 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
     pub(crate) fn launch(&mut self, data: Option<Data<'e, T>>, limit: Limit) -> Result<Outcome> {
         let _span = tracing::info_span!("run").entered();
         let result = self.begin(data, limit).and_then(|beginning| self.run_attached(&beginning));
+        attachments(&self.hooks).for_each(|mut lent| lent.attachment.release());
         if let Err(error) = &result
             && self.settings.in_lockstep
         {

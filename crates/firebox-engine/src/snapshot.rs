@@ -173,17 +173,8 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
             Some(Outcome::Finished) if !self.state().has_reached_limit(stored.boundary) => None,
             ended => ended,
         };
-        if let Some(outcome) = outcome {
-            let point = self.state().point();
+        if outcome.is_some() {
             self.lent.run.requests = stored.requests;
-            let why = match (outcome, self.termination_reason()) {
-                (Outcome::Finished, _) => "finished; a higher limit would extend it".into(),
-                (_, Some(reason)) => format!("been stopped: {reason}"),
-                (_, None) => "been stopped".into(),
-            };
-            if self.lent.run.communicator.rank() == 0 {
-                tracing::info!("nothing to train: at {point} this run has {why}");
-            }
         } else {
             let requests =
                 if stored.ended.is_some() { Requests::default() } else { stored.requests };
