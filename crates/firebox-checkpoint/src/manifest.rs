@@ -35,7 +35,7 @@ pub(crate) struct Manifest {
     stopped: Option<String>,
     metrics: BTreeMap<String, Number>,
     score: Option<StoredScore>,
-    /// The weights that hold a NaN or an infinity.
+    /// The tensors of the user's state that hold a NaN or an infinity.
     pub(crate) non_finite: BTreeSet<String>,
     pub(crate) files: BTreeMap<String, Checksum>,
 }

@@ -77,7 +77,10 @@ impl Saved {
         }
         let summaries: Vec<_> = all.iter().map(Self::summary).collect();
         let Some(&best) = retention::ranking(&summaries).first() else {
-            bail!("no checkpoint in {} has a score; `keep_best` gives them one", path.display());
+            bail!(
+                "no checkpoint in {} has a score, as the run was not ranked by a metric",
+                path.display()
+            );
         };
         Ok(all.swap_remove(best))
     }

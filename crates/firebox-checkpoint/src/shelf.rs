@@ -94,7 +94,7 @@ impl Shelf {
     pub(crate) fn save(&mut self, snapshot: Snapshot, retention: Retention) -> Result<()> {
         let iteration = snapshot.summary().iteration;
         let parts = Parts::split(&snapshot);
-        let non_finite = parts.weights.iter().filter(|(_, tensor)| !is_finite(tensor));
+        let non_finite = parts.of_user().filter(|(_, tensor)| !is_finite(tensor));
         let non_finite: BTreeSet<_> = non_finite.map(|(name, _)| name.clone()).collect();
         // Some buffers, such as masks, hold infinities from the start; those are no sign of harm.
         if let Some(good) = self.kept.last()

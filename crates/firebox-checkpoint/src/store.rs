@@ -93,8 +93,8 @@ impl Store {
     /// Starts to save `snapshot`, and returns without touching the disk.
     ///
     /// It first waits for the save before, which bounds the memory in use, and returns that one's
-    /// error if it failed. If a weight that was finite in the last checkpoint holds a NaN or an
-    /// infinity now, the snapshot is dropped with a warning.
+    /// error if it failed. If a tensor of the user's state that was finite in the last checkpoint
+    /// holds a NaN or an infinity now, the snapshot is dropped with a warning.
     pub fn save(&mut self, snapshot: Snapshot) -> Result<()> {
         self.wait()?;
         let Writer::Idle(mut shelf) = mem::replace(&mut self.writer, Writer::Lost) else {

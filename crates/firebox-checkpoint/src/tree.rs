@@ -63,6 +63,12 @@ impl Parts {
         parts
     }
 
+    /// The weights, and what else of the user's state will reach them, such as gradients.
+    pub(crate) fn of_user(&self) -> impl Iterator<Item = (&String, &HostTensor)> {
+        let others = self.other_tensors.iter();
+        self.weights.iter().chain(others.filter(|(key, _)| key.split('/').nth(1) == Some(USER)))
+    }
+
     fn add(&mut self, record: &Record, rank: usize, path: &[&str], region: Region) -> Node {
         let region = if rank == 0 && path == [USER] { Region::Open } else { region };
         let is_learner = record.children().get(MODEL).is_some_and(has_tensors);
