@@ -13,6 +13,7 @@ mod supervised;
 mod validate;
 mod watch;
 
+pub use checkpoint::Checkpoint;
 pub use early_stopping::EarlyStopping;
 pub use optimize::{Optimize, trainer};
 pub use profile::Profile;
@@ -20,7 +21,7 @@ pub use progress::Progress;
 pub use supervised::{Supervised, supervised_evaluator, supervised_trainer};
 pub use validate::{VALIDATION_COMPLETED, VALIDATION_STARTED, Validate};
 #[allow(unused_imports, unreachable_pub)]
-pub use {checkpoint::*, dump::*, log::*, measure::*};
+pub use {dump::*, log::*, measure::*};
 
 /// Finds a learner in the user's state.
 type Locate<U, M> = fn(&mut U) -> &mut firebox_learner::Learner<M>;

@@ -1,0 +1,55 @@
+//! What the user is told. A run that resumes, skips a checkpoint or does not train must never do so
+//! in silence, so standard error stands in for a missing subscriber.
+
+use std::io::{self, Write};
+
+use firebox_checkpoint::Saved;
+use firebox_engine::Outcome;
+use tracing::subscriber::NoSubscriber;
+
+use super::signals;
+
+pub(super) fn resuming(origin: &Saved, ranks: usize) {
+    let (summary, path) = (origin.summary(), origin.path().display());
+    let change = match origin.ranks() {
+        saved if saved == ranks => String::new(),
+        saved => format!("; the number of ranks changes from {saved} to {ranks}"),
+    };
+    let (iteration, epoch) = (summary.iteration, summary.epoch);
+    info(&format!("resuming from iteration {iteration} in epoch {epoch}: {path}{change}"));
+}
+
+pub(super) fn nothing_to_train(origin: &Saved, outcome: Outcome) {
+    let (summary, path) = (origin.summary(), origin.path().display());
+    let iteration = summary.iteration;
+    let why = match (outcome, &summary.stopped) {
+        (Outcome::Finished, _) => {
+            format!("finished at iteration {iteration}, and a higher limit would extend it")
+        }
+        (_, reason) => {
+            format!("was stopped at iteration {iteration} ({})", reason.as_deref().unwrap_or("?"))
+        }
+    };
+    info(&format!("nothing to train: this run {why}: {path}"));
+}
+
+pub(super) fn stopped_by(signal: i32, iteration: u64) {
+    let signal = signals::name(signal);
+    info(&format!("{signal} stopped the run at iteration {iteration}; start it again to go on"));
+}
+
+pub(super) fn warn(message: &str) {
+    tracing::warn!("{message}");
+    print_if_unheard("warning: ", message);
+}
+
+fn info(message: &str) {
+    tracing::info!("{message}");
+    print_if_unheard("", message);
+}
+
+fn print_if_unheard(level: &str, message: &str) {
+    if tracing::dispatcher::get_default(|dispatch| dispatch.is::<NoSubscriber>()) {
+        let _ = writeln!(io::stderr(), "firebox: {level}{message}");
+    }
+}
