@@ -49,6 +49,11 @@ pub trait Attachment<B, U, T, O> {
         Stage::Handle
     }
 
+    /// Gets the engine's backend, once, on attaching. An error refuses the attachment.
+    fn bind(&mut self, backend: &B) -> Result<()> {
+        Ok(())
+    }
+
     /// Reacts to [`Cx::event`].
     fn handle(&mut self, cx: &mut Cx<'_, B, U, T, O>) -> Result<()>;
 

@@ -187,11 +187,15 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
         )
     }
 
-    /// Adds an attachment. Fails if its name is taken or a filter is zero.
-    pub fn attach<A: Attachment<B, U, T, O> + Any>(&mut self, attachment: A) -> Result<Handle<A>> {
+    /// Adds an attachment. Fails if its name is taken, a filter is zero or its settings are bad.
+    pub fn attach<A: Attachment<B, U, T, O> + Any>(
+        &mut self,
+        mut attachment: A,
+    ) -> Result<Handle<A>> {
         let (name, trigger, stage) = (attachment.name(), attachment.trigger(), attachment.stage());
         let is_free = attachments(&self.hooks).all(|other| *other.name != name);
         ensure!(is_free, "this engine already has an attachment named `{name}`");
+        attachment.bind(&self.lent.run.backend).context(|| format!("cannot attach `{name}`"))?;
         let id =
             self.add(&trigger, stage, Hook { name, body: Body::Attached(Box::new(attachment)) })?;
         Ok(Handle { id, attachment: PhantomData })
