@@ -15,13 +15,14 @@ mod watch;
 
 pub use checkpoint::Checkpoint;
 pub use early_stopping::EarlyStopping;
+pub use measure::Measure;
 pub use optimize::{Optimize, trainer};
 pub use profile::Profile;
 pub use progress::Progress;
 pub use supervised::{Supervised, supervised_evaluator, supervised_trainer};
 pub use validate::{VALIDATION_COMPLETED, VALIDATION_STARTED, Validate};
 #[allow(unused_imports, unreachable_pub)]
-pub use {dump::*, log::*, measure::*};
+pub use {dump::*, log::*};
 
 /// Finds a learner in the user's state.
 type Locate<U, M> = fn(&mut U) -> &mut firebox_learner::Learner<M>;
