@@ -3,6 +3,7 @@
 pub mod engine_cases;
 pub mod metric_cases;
 mod tools;
+pub mod warnings;
 
 pub use tools::{cases, skip};
 
