@@ -14,15 +14,16 @@ mod validate;
 mod watch;
 
 pub use checkpoint::Checkpoint;
+pub use dump::Dump;
 pub use early_stopping::EarlyStopping;
+#[allow(unused_imports, unreachable_pub)]
+pub use log::*;
 pub use measure::Measure;
 pub use optimize::{Optimize, trainer};
 pub use profile::Profile;
 pub use progress::Progress;
 pub use supervised::{Supervised, supervised_evaluator, supervised_trainer};
 pub use validate::{VALIDATION_COMPLETED, VALIDATION_STARTED, Validate};
-#[allow(unused_imports, unreachable_pub)]
-pub use {dump::*, log::*};
 
 /// Finds a learner in the user's state.
 type Locate<U, M> = fn(&mut U) -> &mut firebox_learner::Learner<M>;

@@ -24,7 +24,7 @@ pub struct DumpConfig {
 }
 
 impl DumpConfig {
-    /// Dumps everything into `dir`, which all ranks share. It is made at the first dump.
+    /// Dumps everything into `dir`, which all ranks share. It is made when it is first needed.
     pub fn in_dir(dir: impl Into<PathBuf>) -> Self {
         Self { dir: dir.into(), filter: None, steps: Steps::new(..), overwrite: false }
     }

@@ -16,8 +16,10 @@ const UNFINISHED: &str = ".partial";
 pub(super) enum Earlier {
     /// Fail if there are any, as two runs would be mixed up.
     Refuse,
-    /// Delete those of this step and later.
-    DeleteFrom(u64),
+    /// Delete them all.
+    Delete,
+    /// Keep those up to this step and index, where the run goes on, and delete the rest.
+    KeepUpTo(u64, u64),
 }
 
 /// Makes `dir` ready for `rank` of `ranks`, and returns the last index that the rank has used in it.
@@ -40,8 +42,10 @@ pub(super) fn claim(dir: &Path, rank: u64, ranks: u64, earlier: Earlier) -> Resu
         }
         match earlier {
             _ if unfinished.is_some() => fs::remove_file(&path)?,
-            Earlier::DeleteFrom(first) if step >= first => fs::remove_file(&path)?,
-            Earlier::DeleteFrom(_) => last_index = last_index.max(index),
+            Earlier::KeepUpTo(at, last) if (step, index) <= (at, last) => {
+                last_index = last_index.max(index);
+            }
+            Earlier::KeepUpTo(..) | Earlier::Delete => fs::remove_file(&path)?,
             Earlier::Refuse => bail!(
                 "it holds the dumps of an earlier run; choose another folder, or replace them with \
                  `overwrite(true)` or FIREBOX_DUMP_OVERWRITE=1"

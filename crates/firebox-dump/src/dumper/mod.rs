@@ -1,5 +1,6 @@
 mod config;
 mod folder;
+mod resume;
 
 use std::fmt::Display;
 use std::path::Path;
@@ -51,6 +52,8 @@ struct State {
     context: Tags,
     /// `None` until the folder has been claimed.
     last_index: Option<u64>,
+    /// Set if the dumps in the folder are this run's own, from before a resume.
+    resumed: Option<Earlier>,
 }
 
 impl<B: Backend> Dumper<B> {
@@ -111,25 +114,15 @@ impl<B: Backend> Dumper<B> {
         }
     }
 
-    /// Writes each tensor as `<prefix>` followed by its path.
-    pub fn dump_all(&self, prefix: &str, tensors: &Tensors<B::Tensor>) -> Result<()> {
-        if !self.is_dumping() {
-            return Ok(());
-        }
-        // One at a time, so that the host never holds a whole model.
-        tensors
-            .iter()
-            .try_for_each(|(path, tensor)| self.dump(&format!("{prefix}{path}"), tensor.clone()))
+    /// Writes a model's parameters and buffers as `param__<prefix><path>`, as SGLang names them.
+    /// The prefix tells several models apart, and is usually empty.
+    pub fn dump_weights(&self, prefix: &str, model: &impl Weights<Backend = B>) -> Result<()> {
+        if self.is_dumping() { self.dump_all("param__", prefix, &model.weights()?) } else { Ok(()) }
     }
 
-    /// Writes a model's parameters and buffers as `param__<path>`, which is how SGLang names them.
-    pub fn dump_weights(&self, model: &impl Weights<Backend = B>) -> Result<()> {
-        if self.is_dumping() { self.dump_all("param__", &model.weights()?) } else { Ok(()) }
-    }
-
-    /// Writes gradients as `grad__param__<path>`, which is how SGLang names them.
-    pub fn dump_gradients(&self, gradients: &Tensors<B::Tensor>) -> Result<()> {
-        self.dump_all("grad__param__", gradients)
+    /// Writes gradients as `grad__param__<prefix><path>`, as SGLang names them.
+    pub fn dump_gradients(&self, prefix: &str, gradients: &Tensors<B::Tensor>) -> Result<()> {
+        if self.is_dumping() { self.dump_all("grad__param__", prefix, gradients) } else { Ok(()) }
     }
 
     /// Tags every later dump, until the key is set again or removed.
@@ -156,14 +149,20 @@ impl<B: Backend> Dumper<B> {
         self.update(|state| state.step = step);
     }
 
-    /// Goes on with an interrupted run at `step`. This rank's dumps of earlier steps stay, and
-    /// those of the steps that will be repeated are deleted.
-    pub fn resume_at(&self, step: u64) -> Result<()> {
-        let Some(active) = &self.0 else { return Ok(()) };
-        let mut state = active.state();
-        state.last_index = Some(active.claim(Earlier::DeleteFrom(step))?);
-        state.step = step;
-        Ok(())
+    /// Makes the folder ready now, so that a fault shows before the first step that is dumped.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the folder cannot be made, or holds an earlier run's dumps.
+    pub fn prepare(&self) -> Result<()> {
+        self.0.as_ref().map_or(Ok(()), |active| active.claim(&mut active.state()).map(drop))
+    }
+
+    /// One at a time, so that the host never holds a whole model.
+    fn dump_all(&self, kind: &str, prefix: &str, tensors: &Tensors<B::Tensor>) -> Result<()> {
+        tensors.iter().try_for_each(|(path, tensor)| {
+            self.dump(&format!("{kind}{prefix}{path}"), tensor.clone())
+        })
     }
 
     #[inline]
@@ -199,10 +198,16 @@ impl<B: Backend> Active<B> {
         self.filter.as_ref().is_none_or(|filter| filter.is_match(name))
     }
 
-    fn claim(&self, earlier: Earlier) -> Result<u64> {
+    /// Takes the folder over, unless that has been done, and returns the last index used in it.
+    fn claim(&self, state: &mut State) -> Result<u64> {
+        if let Some(index) = state.last_index {
+            return Ok(index);
+        }
         let dir = &self.config.dir;
-        folder::claim(dir, self.rank, self.ranks, earlier)
-            .context(|| format!("cannot use the folder {}", dir.display()))
+        let unasked = if self.config.overwrite { Earlier::Delete } else { Earlier::Refuse };
+        let index = folder::claim(dir, self.rank, self.ranks, state.resumed.unwrap_or(unasked))
+            .context(|| format!("cannot use the folder {}", dir.display()))?;
+        Ok(*state.last_index.insert(index))
     }
 
     #[cold]
@@ -224,12 +229,7 @@ impl<B: Backend> Active<B> {
                 "the tag `{key}` has the reserved prefix `{RESERVED}`"
             );
         }
-        let last_index = match state.last_index {
-            Some(index) => index,
-            None if self.config.overwrite => self.claim(Earlier::DeleteFrom(0))?,
-            None => self.claim(Earlier::Refuse)?,
-        };
-        state.last_index = Some(last_index.saturating_add(1));
+        state.last_index = Some(self.claim(&mut state)?.saturating_add(1));
         let (step, rank) = (Some(state.step), Some(self.rank));
         Ok(Label { name: name.into(), step, rank, dump_index: state.last_index, tags })
     }

@@ -4,7 +4,9 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use firebox_core::testing::LineModel;
-use firebox_core::{Backend, DType, Error, Host, HostTensor, Model, Result, Weights};
+use firebox_core::{
+    Backend, DType, Error, Host, HostTensor, Model, Persist, Record, Result, Weights,
+};
 use firebox_dist::Communicator;
 use firebox_dump::{DumpConfig, Dumper, Side, Status};
 
@@ -117,9 +119,9 @@ fn what_is_not_wanted_is_not_read() {
 fn a_model_is_dumped_by_path() {
     let model = LineModel::new(Host::new(), 2.0, 0.0);
     let dir = dumped(|dumper| {
-        dumper.dump_weights(&model).unwrap();
+        dumper.dump_weights("", &model).unwrap();
         dumper
-            .dump_gradients(&model.backward(model.module().loss(&[(3.0, 5.0)])).unwrap())
+            .dump_gradients("", &model.backward(model.module().loss(&[(3.0, 5.0)])).unwrap())
             .unwrap();
     });
     let side = Side::open(&dir).unwrap();
@@ -154,18 +156,36 @@ fn an_earlier_run_is_neither_lost_nor_mixed_in_unasked() {
 }
 
 #[test]
-fn a_resumed_run_replaces_only_the_steps_that_it_repeats() {
+fn a_resumed_run_keeps_the_dumps_before_its_checkpoint_and_replaces_the_rest() {
+    let mut saved = Record::new();
     let dir = dumped(|dumper| {
-        for _ in 0..3 {
-            dumper.dump("old", 1.0f32).unwrap();
-            dumper.step();
-        }
+        dumper.step();
+        dumper.set_context("phase", "warm");
+        dumper.dump("kept", 1.0f32).unwrap();
+        saved = dumper.save().unwrap();
+        dumper.dump("lost", 1.0f32).unwrap();
+        dumper.step();
+        dumper.dump("lost", 1.0f32).unwrap();
     });
-    let resumed = dumper(DumpConfig::in_dir(dir.path()));
-    resumed.resume_at(1).unwrap();
+    let mut resumed = dumper(DumpConfig::in_dir(dir.path()));
+    resumed.load(&saved).unwrap();
     resumed.dump("new", 1.0f32).unwrap();
-    assert_eq!(steps_and_names(dir.path()), ["0:old", "1:new"]);
-    assert_eq!(listed(&dir)[1].dump_index, Some(2));
+    assert_eq!(steps_and_names(dir.path()), ["1:kept", "1:new"]);
+    let new = &listed(&dir)[1];
+    assert_eq!((new.dump_index, &*new.tags["phase"]), (Some(2), "warm"));
+}
+
+#[test]
+fn a_resumed_run_does_not_take_another_runs_folder() {
+    let mut saved = Record::new();
+    let _own = dumped(|dumper| saved = dumper.prepare().and_then(|()| dumper.save()).unwrap());
+    let other = dumped(|dumper| dumper.dump("theirs", 1.0f32).unwrap());
+    for saved in [saved, Dumper::<Host>::disabled().save().unwrap()] {
+        let mut resumed = dumper(DumpConfig::in_dir(other.path()));
+        resumed.load(&saved).unwrap();
+        assert!(resumed.prepare().is_err());
+        assert_eq!(steps_and_names(other.path()), ["0:theirs"]);
+    }
 }
 
 /// Runs itself as the child, which finds its folder in the environment and dumps until killed.

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod dump;
 mod early_stopping;
 mod profile;
 mod progress;
