@@ -12,6 +12,8 @@ const TRIED_DIMENSIONS: usize = 6;
 const UNEXPLAINED: f64 = 1e-2;
 /// What is left after a best fit is a difference of sums, and no more exact than this.
 const FIT_PRECISION: f64 = 1e-13;
+/// A factor nearer to 1 is a trace of rounding, not a cause.
+const SMALLEST_SCALE_ERROR: f64 = 1e-4;
 
 /// For tensors of one shape whose `sums` are beyond `threshold`.
 pub(super) fn for_values(
@@ -22,9 +24,9 @@ pub(super) fn for_values(
 ) -> Option<Hint> {
     let bound = threshold.min(sums.rel_diff() * UNEXPLAINED);
     let (factor, left) = sums.best_factor();
+    let explains = left <= bound.max(FIT_PRECISION) && left < sums.rel_diff() * UNEXPLAINED;
     // Any two numbers are a factor apart.
-    if target.len() > 1 && left <= bound.max(FIT_PRECISION) && left < sums.rel_diff() * UNEXPLAINED
-    {
+    if explains && target.len() > 1 && (factor - 1.0).abs() >= SMALLEST_SCALE_ERROR {
         return Some(Hint::Factor(factor));
     }
     // A transpose keeps the norm and is no small error, which spares most failures a second read.

@@ -66,6 +66,12 @@ impl<'a> Judge<'a> {
             row.reason = Some(reason);
             row.error = error.map(|error| error.to_string());
         }
+        if with_statistics && row.status == Status::Skip {
+            row.target.statistics = summarise(&pair.target);
+            if let (Some(operand), Ok(item)) = (&mut row.baseline, &pair.baseline) {
+                operand.statistics = summarise(item);
+            }
+        }
         row
     }
 
@@ -174,6 +180,14 @@ fn describe(entry: &Entry) -> Operand {
         Content::Unreadable(_) => {}
     }
     operand
+}
+
+/// The statistics of a tensor that was not compared, if it is whole and can be read.
+fn summarise(item: &Item<'_>) -> Option<Statistics> {
+    match (&item.entry.content, &item.shards) {
+        (Content::Tensor(view), None) => Statistics::measure(view).ok(),
+        _ => None,
+    }
 }
 
 fn entries<'a>(item: &'a Item<'a>) -> &'a [&'a Entry] {

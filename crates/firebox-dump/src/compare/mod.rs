@@ -90,7 +90,7 @@ impl Comparator {
         Self { strict, ..self }
     }
 
-    /// Computes [`Statistics`](crate::Statistics) for every pair, not only the first divergence.
+    /// Computes [`Statistics`](crate::Statistics) for every tensor, not only the first divergence.
     pub fn all_statistics(self, all_statistics: bool) -> Self {
         Self { all_statistics, ..self }
     }
@@ -127,6 +127,7 @@ impl Comparator {
             [baseline, target].map(|side| Vec::from_iter(side.names()));
         Ok(Report {
             titles: [baseline.title.clone(), target.title.clone()],
+            are_empty: [baseline, target].map(|side| side.entries.is_empty()),
             tensors,
             unpaired_baseline,
             unused_rules: self.rules.unused(&baseline_names, &target_names),

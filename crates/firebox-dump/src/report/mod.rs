@@ -19,6 +19,7 @@ use crate::{Difference, Statistics};
 pub struct Report {
     /// Of the baseline and the target.
     pub(crate) titles: [String; 2],
+    pub(crate) are_empty: [bool; 2],
     pub(crate) tensors: Vec<Comparison>,
     pub(crate) unpaired_baseline: Vec<Unpaired>,
     pub(crate) unused_rules: Vec<String>,

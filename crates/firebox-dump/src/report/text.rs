@@ -57,15 +57,23 @@ impl Report {
                     "as stored or by name: neither side records the order of execution".into(),
                 ));
             }
-        } else if self.tensors.is_empty() {
-            facts.push((
-                "why",
-                "the target has no tensors, or none within the steps and the filter".into(),
-            ));
+        } else if self.verdict() == Verdict::NothingCompared {
+            facts.push(("why", self.why_nothing().into()));
         }
         let [baseline, target] = &self.titles;
         facts.push(("compared", format!("baseline {baseline} with target {target}")));
         facts
+    }
+
+    fn why_nothing(&self) -> &'static str {
+        let has_pair = self.tensors.iter().any(|tensor| tensor.baseline.is_some());
+        match self.are_empty {
+            [_, true] => "the target has no tensors in a known format",
+            [true, _] => "the baseline has no tensors in a known format",
+            _ if self.tensors.is_empty() => "the target has none within the steps and the filter",
+            _ if has_pair => "no pair has a readable tensor on both sides",
+            _ => "no tensor has a partner with the same name, step, rank and tags",
+        }
     }
 
     /// The lists that follow the table, if they have entries.

@@ -79,6 +79,8 @@ fn a_constant_factor_is_pointed_out() {
     assert!(matches!(hint(|v| v * 1.01), Some(Hint::Factor(f)) if (f - 1.01).abs() < 1e-6));
     assert_eq!(hint(|v| v + 0.1), None);
     assert_eq!(hint(|_| 0.0), None);
+    let ids = |last: i64| HostTensor::vector(vec![1 << 40, last]);
+    assert_eq!(judged(&Rules::default(), &ids(7), &ids(8)).hint, None);
 }
 
 #[test]

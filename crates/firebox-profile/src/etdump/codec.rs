@@ -38,6 +38,11 @@ pub(crate) fn decode(mut file: impl Read) -> Result<Root> {
     parse().context(|| "the ETDump is damaged")
 }
 
+pub(crate) fn has_identifier(file: impl Read) -> bool {
+    let mut header = Vec::new();
+    file.take(HEADER).read_to_end(&mut header).is_ok() && stated_length(&header).is_ok()
+}
+
 /// The file's length by its size prefix. ExecuTorch's Python serializer writes no prefix.
 fn stated_length(header: &[u8]) -> Result<Option<u64>> {
     match header.as_chunks::<4>().0 {

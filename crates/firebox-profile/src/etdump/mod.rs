@@ -68,6 +68,11 @@ impl EtDump {
         Ok(Self { root, buffer, buffer_path })
     }
 
+    /// Whether `path` is a regular file that begins like a profile, whatever it is called.
+    pub fn recognizes(path: impl AsRef<Path>) -> bool {
+        path.as_ref().is_file() && File::open(path).is_ok_and(codec::has_identifier)
+    }
+
     /// Like [`open`](Self::open), for the contents of the files.
     pub fn from_bytes(etdump: &[u8], debug_buffer: Option<&[u8]>) -> Result<Self> {
         let root = codec::decode(etdump)?;

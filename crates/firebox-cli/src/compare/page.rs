@@ -1,0 +1,55 @@
+//! Where `--html` goes.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use firebox_core::{Context, Result, ensure};
+
+/// A place for the page, with links followed, that is in none of the inputs.
+pub(super) struct Page(PathBuf);
+
+impl Page {
+    pub(super) fn outside<'a>(
+        path: &Path,
+        inputs: impl Iterator<Item = &'a PathBuf>,
+    ) -> Result<Self> {
+        let place = resolve(path).context(|| format!("cannot write {}", path.display()))?;
+        for input in inputs {
+            ensure!(
+                !input.canonicalize().is_ok_and(|input| place.starts_with(input)),
+                "--html {} would write into the input {}",
+                path.display(),
+                input.display()
+            );
+        }
+        Ok(Self(place))
+    }
+
+    pub(super) fn write(&self, html: &str) -> Result<()> {
+        let Self(path) = self;
+        let is_stream = path.metadata().is_ok_and(|found| !found.is_file());
+        let written = if is_stream { fs::write(path, html) } else { replace(path, html) };
+        written.context(|| format!("cannot write {}", path.display()))
+    }
+}
+
+fn resolve(path: &Path) -> io::Result<PathBuf> {
+    let path = std::path::absolute(path)?;
+    path.canonicalize().or_else(|error| match (path.parent(), path.file_name()) {
+        (Some(folder), Some(name)) => Ok(folder.canonicalize()?.join(name)),
+        _ => Err(error),
+    })
+}
+
+/// A rename keeps the old page if the disk is full, and never writes through a link to an input.
+fn replace(path: &Path, html: &str) -> io::Result<()> {
+    let draft = path.with_file_name(format!(".firebox-{}.partial", std::process::id()));
+    let written = File::create_new(&draft)?.write_all(html.as_bytes());
+    let renamed = written.and_then(|()| fs::rename(&draft, path));
+    if renamed.is_err() {
+        // The first error is the one to report.
+        let _ = fs::remove_file(&draft);
+    }
+    renamed
+}

@@ -1,0 +1,297 @@
+//! `firebox compare`, as a user calls it.
+
+#![allow(clippy::unwrap_used, clippy::panic, reason = "these are tests")]
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use firebox_core::Host;
+use firebox_dump::{DumpConfig, Dumper};
+use firebox_profile::{Options, Profiler, log_tensor};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+/// What the cases say of storage and of SGLang's internals, which the report does not.
+const UNREPORTED: &[&str] = &[
+    "options",
+    "strides",
+    "storage_offset",
+    "as_float32",
+    "finite_only",
+    "non_finite_match",
+    "old_script_crosses",
+];
+
+#[derive(Debug)]
+struct Answer {
+    code: i32,
+    out: String,
+    err: String,
+}
+
+impl Answer {
+    fn json(&self) -> Value {
+        serde_json::from_str(&self.out).unwrap_or_else(|_| panic!("{self:?}"))
+    }
+
+    #[track_caller]
+    fn assert_refused(&self, why: &str) {
+        assert!(self.code == 2 && self.out.is_empty() && self.err.contains(why), "{self:?}");
+    }
+}
+
+/// Compares two paths in `dir`.
+fn compare_paths(dir: &Path, [baseline, target]: [&str; 2], flags: &[impl AsRef<OsStr>]) -> Answer {
+    let output = Command::new(env!("CARGO_BIN_EXE_firebox"))
+        .current_dir(dir)
+        .args(["compare", "--baseline-path", baseline, "--target-path", target])
+        .args(flags)
+        .output()
+        .unwrap();
+    let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    Answer { code: output.status.code().unwrap(), out, err }
+}
+
+fn compare(dir: impl AsRef<Path>, flags: &[&str]) -> Answer {
+    compare_paths(dir.as_ref(), ["baseline", "target"], flags)
+}
+
+fn cases(kind: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/cases").join(kind)
+}
+
+/// A baseline and a target that dump one of these numbers as `x` in each step.
+fn runs(baseline: &[f32], target: &[f32]) -> TempDir {
+    let dir = tempfile::tempdir().unwrap();
+    for (side, values) in [("baseline", baseline), ("target", target)] {
+        let dumper = Dumper::new(Host::new(), DumpConfig::in_dir(dir.path().join(side))).unwrap();
+        dumper.prepare().unwrap();
+        for &value in values {
+            dumper.dump("x", value).unwrap();
+            dumper.step();
+        }
+    }
+    dir
+}
+
+/// Profiles two runs of `<side>/profile.etdp`. The second run's `scores` are `last`.
+fn write_profile(dir: &Path, side: &str, buffer: &str, last: f32) {
+    let host = Host::new();
+    let profiler = Profiler::new(&host, Options::new());
+    for scores in [1.0, last] {
+        let step = || {
+            log_tensor(&host, "input", vec![1.0f32, 2.0]);
+            log_tensor(&host, "scores", vec![scores]);
+        };
+        profiler.run("step", step).unwrap();
+    }
+    profiler.write(dir.join(side).join("profile.etdp"), dir.join(side).join(buffer)).unwrap();
+}
+
+fn contents(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let paths = fs::read_dir(dir).unwrap().map(|child| child.unwrap().path());
+    paths.map(|path| (path.clone(), fs::read(path).unwrap())).collect()
+}
+
+/// Notes where `found` lacks something that `expected` has.
+fn differences(path: &str, expected: &Value, found: &Value, notes: &mut Vec<String>) {
+    match (expected, found) {
+        (Value::Object(fields), Value::Object(_)) => {
+            for (key, field) in fields.iter().filter(|(key, _)| !UNREPORTED.contains(&&***key)) {
+                differences(&format!("{path}.{key}"), field, &found[key], notes);
+            }
+        }
+        (Value::Array(items), Value::Array(others)) if items.len() == others.len() => {
+            for (at, (item, other)) in items.iter().zip(others).enumerate() {
+                differences(&format!("{path}[{at}]"), item, other, notes);
+            }
+        }
+        _ => {
+            let numbers = expected.as_f64().zip(found.as_f64());
+            let is_close = numbers.is_some_and(|(a, b)| (a - b).abs() <= 1e-9 * a.abs() + 1e-14);
+            if expected != found && !is_close {
+                notes.push(format!("{path} is {found}, not {expected}"));
+            }
+        }
+    }
+}
+
+fn check_case(dir: &Path, notes: &mut Vec<String>) {
+    let expected = fs::read(dir.join("expected.json")).unwrap();
+    let expected: Value = serde_json::from_slice(&expected).unwrap();
+    let mut flags = Vec::from(["--rules=sglang", "--json", "--statistics"].map(String::from));
+    for (option, value) in expected["options"].as_object().unwrap() {
+        let text = value.as_str().map_or_else(|| value.to_string(), String::from);
+        flags.extend((!value.is_null()).then(|| format!("--{}={text}", option.replace('_', "-"))));
+    }
+    let answer = compare_paths(dir, ["baseline", "target"], &flags);
+    let name = dir.display().to_string();
+    differences(&name, &expected, &answer.json(), notes);
+    let code = i32::from(expected["summary"]["fail"] != 0);
+    differences(&format!("{name}: the exit code"), &json!(code), &json!(answer.code), notes);
+}
+
+#[test]
+fn every_recorded_case_holds() {
+    let more = std::env::var_os("FIREBOX_DUMP_CASES").map(PathBuf::from);
+    let mut notes = Vec::new();
+    for folder in [cases("dumps")].into_iter().chain(more) {
+        let children = fs::read_dir(folder).unwrap().map(|child| child.unwrap().path());
+        let dirs: Vec<_> = children.filter(|path| path.is_dir()).collect();
+        assert!(dirs.len() >= 30);
+        dirs.iter().for_each(|dir| check_case(dir, &mut notes));
+    }
+    assert!(notes.is_empty(), "{}", notes.join("\n"));
+}
+
+#[test]
+fn the_default_rules_correct_sglangs_verdicts() {
+    let counts = |case| {
+        let summary = &compare(cases("dumps").join(case), &["--json"]).json()["summary"];
+        ["pass", "fail"].map(|status| summary[status].as_u64().unwrap())
+    };
+    assert_eq!(counts("ints_and_bool"), [3, 4]);
+    assert_eq!(counts("non_finite"), [1, 4]);
+    assert_eq!(counts("leading_ones"), [4, 0]);
+    assert_eq!(counts("float8"), [2, 0]);
+}
+
+#[test]
+fn the_text_leads_with_the_layer_that_diverged() {
+    let answer = compare(cases("dumps").join("diverging_layer"), &[]);
+    let headline = answer.out.lines().next().unwrap();
+    assert!(headline.starts_with("First divergence: ") && headline.contains("layer_id=2"));
+    assert_eq!((answer.code, &*answer.err), (1, ""));
+}
+
+#[test]
+fn the_exit_code_tells_a_match_from_a_mismatch_from_nothing() {
+    assert_eq!(compare(runs(&[1.0], &[1.0]), &[]).code, 0);
+    assert_eq!(compare(runs(&[1.0], &[1.01]), &[]).code, 1);
+    assert_eq!(compare(runs(&[1.0], &[1.01]), &["--diff-threshold", "1e-3"]).code, 0);
+    assert_eq!(compare(runs(&[1.0, 2.0], &[1.0]), &[]).code, 0);
+    assert_eq!(compare(runs(&[1.0, 2.0], &[1.0]), &["--strict"]).code, 1);
+    for (dir, flags, why) in [
+        (runs(&[], &[1.0]), &[][..], "the baseline has no tensors"),
+        (runs(&[1.0], &[]), &[], "the target has no tensors"),
+        (runs(&[1.0], &[1.0]), &["--filter", "^y"], "within the steps and the filter"),
+        (runs(&[1.0], &[1.0]), &["--baseline-start-id", "1"], "name, step, rank and tags"),
+    ] {
+        let answer = compare(dir, flags);
+        assert!(answer.code == 2 && answer.out.contains(why), "{answer:?}");
+    }
+}
+
+#[test]
+fn both_spellings_of_the_steps_mean_what_they_do_in_sglang() {
+    let dir = runs(&[0.0, 1.0, 2.0, 3.0], &[0.0, 1.0, 2.0, 3.0]);
+    let paired = |flags: &str| {
+        let report = compare(&dir, &Vec::from_iter(flags.split(' ').chain(["--json"]))).json();
+        let pair = |row: &Value| format!("{}:{}", row["step"], row["baseline_at_max"]);
+        Vec::from_iter(report["tensors"].as_array().unwrap().iter().map(pair))
+    };
+    assert_eq!(paired("--start-step 1 --end-step 2"), ["1:1.0", "2:2.0"]);
+    assert_eq!(paired("--start-id 1 --end-id 2"), ["1:0.0", "2:1.0"]);
+    assert_eq!(paired("--start-id 3 --baseline-start-id 1"), ["3:1.0"]);
+    assert_eq!(paired("--start-step 3 --baseline-start-step 2"), ["3:2.0"]);
+}
+
+#[test]
+fn a_rules_file_is_applied() {
+    let dir = runs(&[1.0], &[1.5]);
+    fs::write(dir.path().join("port.toml"), "[[tensor]]\nname = 'x'\nfloor = 0.5").unwrap();
+    assert_eq!(compare(&dir, &["--rules", "port.toml"]).code, 0);
+}
+
+#[test]
+fn a_wrong_call_names_its_cause() {
+    let dir = runs(&[1.0], &[1.0]);
+    fs::write(dir.path().join("typo.toml"), "treshold = 1").unwrap();
+    for (flags, why) in [
+        (["--rules", "sglnag"], "`default`, `sglang` or a TOML file"),
+        (["--rules", "typo.toml"], "unknown field `treshold`"),
+        (["--filter", "("], "not a regular expression"),
+        (["--diff-threshold", "-1e-3"], "zero or more"),
+        (["--diff-threshold", "nan"], "zero or more"),
+        (["--start-id=2", "--end-id=1"], "the first step, 2, is after the last, 1"),
+        (["--start-id=2", "--start-step=2"], "cannot be used with"),
+        (["--start-id", "-1"], "invalid value"),
+        (["--target-debug-buffer", "typo.toml"], "target is no profile"),
+        (["--html", "absent/page.html"], "cannot write absent/page.html"),
+    ] {
+        compare(&dir, &flags).assert_refused(why);
+    }
+    compare_paths(dir.path(), ["absent", "target"], &["--json"])
+        .assert_refused("the baseline: cannot read absent");
+}
+
+#[test]
+fn the_page_is_written_beside_the_json() {
+    let dir = runs(&[1.0], &[2.0]);
+    fs::write(dir.path().join("page.html"), "an older page").unwrap();
+    assert_eq!(compare(&dir, &["--html", "page.html", "--json"]).json()["verdict"], "mismatch");
+    let page = fs::read_to_string(dir.path().join("page.html")).unwrap();
+    assert!(page.contains("<h1>First divergence: x at step 0") && page.contains("<svg"));
+    assert_eq!(fs::read_dir(&dir).unwrap().count(), 3);
+}
+
+#[cfg(unix)]
+#[test]
+fn the_page_never_goes_into_an_input() {
+    use std::os::unix::fs::symlink;
+
+    let dir = runs(&[1.0], &[2.0]);
+    let at = |path: &str| dir.path().join(path);
+    fs::write(at("rules.toml"), "").unwrap();
+    fs::write(at("elsewhere"), "linked into the target").unwrap();
+    symlink(at("elsewhere"), at("target/link")).unwrap();
+    symlink(at("target"), at("alias")).unwrap();
+    symlink(at("target/new.html"), at("dangling.html")).unwrap();
+    let before = contents(&at("target"));
+    fs::hard_link(before.keys().last().unwrap(), at("twin.html")).unwrap();
+
+    for page in ["target/a", "baseline/../target/a", "alias/a", "elsewhere", "rules.toml"] {
+        compare(&dir, &["--rules", "rules.toml", "--html", page]).assert_refused("into the input");
+    }
+    for page in ["dangling.html", "twin.html"] {
+        assert_eq!(compare(&dir, &["--html", page]).code, 1);
+    }
+    assert_eq!(contents(&at("target")), before);
+}
+
+#[test]
+fn profiles_are_compared_run_by_run() {
+    let dir = tempfile::tempdir().unwrap();
+    write_profile(dir.path(), "baseline", "profile.bin", 2.0);
+    write_profile(dir.path(), "target", "profile.bin", 3.0);
+    fs::rename(dir.path().join("target/profile.etdp"), dir.path().join("target/profile.pt"))
+        .unwrap();
+    let sides = ["baseline", "target/profile.pt"];
+    let report = compare_paths(dir.path(), sides, &["--json"]).json();
+    assert_eq!(report["summary"], json!({ "pass": 3, "fail": 1, "skip": 0 }));
+    let first = &report["first_divergence"];
+    assert_eq!([&first["name"], &first["step"]], [&json!("scores"), &json!(1)]);
+    compare_paths(dir.path(), sides, &["--html", "target/profile.bin"])
+        .assert_refused("into the input");
+}
+
+#[test]
+fn a_debug_buffer_that_lies_elsewhere_is_named() {
+    let dir = tempfile::tempdir().unwrap();
+    write_profile(dir.path(), "baseline", "../one", 2.0);
+    write_profile(dir.path(), "target", "../other", 3.0);
+    compare(&dir, &[]).assert_refused("no debug buffer");
+    let with = |target| compare(&dir, &["--baseline-debug-buffer=one", target]).code;
+    assert_eq!(with("--target-debug-buffer=other"), 1);
+    assert_eq!(with("--target-debug-buffer=one"), 0);
+}
+
+#[test]
+fn executorchs_profiles_are_inputs_too() {
+    let itself = |case| compare_paths(&cases("etdump"), [case, case], &["--strict"]);
+    assert_eq!(itself("mlp/run.etdp").code, 0);
+    itself("corrupt_f16/run.etdp").assert_refused("damaged");
+}
