@@ -21,7 +21,8 @@ use crate::{
 /// - Logging queues the record and returns. It fails only for bad input. A logger that fails is a
 ///   warning at once and an error from [`finalize`](Self::finalize); the others go on.
 /// - On any rank but 0, nothing reaches the loggers.
-/// - If the last handle is dropped before `finalize`, the run is finalized as failed.
+/// - If the last handle is dropped before `finalize`, the run is finalized as failed. Records that
+///   follow a `finalize`, such as a test score, leave its status as it was.
 /// - It is [`Persist`](firebox_core::Persist): loading takes the logs back to the moment of saving.
 /// - With built-in loggers only, it is `Serialize`: the copy appends to the same logs.
 ///
@@ -58,8 +59,17 @@ struct State {
     /// Settled at the first use, since a collection may be built before its thread has a rank.
     is_rank_zero: Option<bool>,
     phase: Phase,
+    last_status: Option<Status>,
+    /// Logged before the run has begun.
+    early_hyperparams: Option<Hyperparams>,
     rules: Rules,
     pending: Option<PendingStep>,
+}
+
+impl State {
+    fn has_waiting_start(&self) -> bool {
+        self.phase == Phase::Fresh && self.early_hyperparams.is_some()
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -110,8 +120,19 @@ impl Loggers {
     }
 
     /// Logs the fields of a struct or the entries of a map; see [`Hyperparams::new`].
+    ///
+    /// They do not begin a run, since a checkpoint may yet say which run this is. They wait for the
+    /// first record, [`open`](Self::open), `flush` or `finalize`.
     pub fn log_hyperparams(&self, hyperparams: &(impl Serialize + ?Sized)) -> Result<()> {
-        self.send(Entry::Hyperparams(Hyperparams::new(hyperparams)?))
+        let hyperparams = Hyperparams::new(hyperparams)?;
+        let Some(mut state) = self.0.on_rank_zero()? else { return Ok(()) };
+        if state.phase == Phase::Fresh {
+            state.early_hyperparams.get_or_insert_default().merge(&hyperparams);
+        } else {
+            self.0.open(&mut state);
+            self.0.send(Entry::Hyperparams(hyperparams));
+        }
+        Ok(())
     }
 
     /// Logs numbers as one row.
@@ -197,7 +218,7 @@ impl Loggers {
     /// Fails with [`Failures`] if any logger cannot write or has lost records.
     pub fn flush(&self) -> Result<()> {
         let Some(mut state) = self.0.on_rank_zero()? else { return Ok(()) };
-        if let Phase::Adopted { is_finished: false } = state.phase {
+        if state.phase == (Phase::Adopted { is_finished: false }) || state.has_waiting_start() {
             self.0.open(&mut state);
         }
         match state.phase {
@@ -276,6 +297,9 @@ impl Collection {
         if std::mem::replace(&mut state.phase, Phase::Open) != Phase::Open {
             self.members.iter().for_each(Member::open);
         }
+        if let Some(hyperparams) = state.early_hyperparams.take() {
+            self.send(Entry::Hyperparams(hyperparams));
+        }
     }
 
     fn send(&self, entry: Entry) {
@@ -294,21 +318,23 @@ impl Collection {
         match state.phase {
             Phase::Finalized(_) | Phase::Adopted { is_finished: true } => return Ok(()),
             Phase::Adopted { .. } => self.open(&mut state),
+            Phase::Fresh if state.has_waiting_start() => self.open(&mut state),
             Phase::Fresh | Phase::Open => {}
         }
         self.end_step(&mut state);
-        state.phase = Phase::Finalized(status);
+        (state.phase, state.last_status) = (Phase::Finalized(status), Some(status));
         Failures::check(self.members.iter().flat_map(|member| member.finalize(status)))
     }
 }
 
 impl Drop for Collection {
     fn drop(&mut self) {
-        let phase = lock(&self.state).phase;
+        let State { phase, last_status, .. } = *lock(&self.state);
+        let status = last_status.filter(|_| !std::thread::panicking()).unwrap_or(Status::Failed);
         if matches!(phase, Phase::Fresh | Phase::Open)
-            && let Err(error) = self.finalize(Status::Failed)
+            && let Err(error) = self.finalize(status)
         {
-            tracing::warn!("cannot finalize the loggers of a failed run: {error}");
+            tracing::warn!("cannot finalize the loggers that were dropped: {error}");
         }
     }
 }

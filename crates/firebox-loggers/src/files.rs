@@ -97,11 +97,8 @@ impl<F: Format> FileLog<F> {
         }
         let claim = self.folder.claim()?;
         let dir = self.folder.path_of(&claim);
-        let (is_own, beginning) = (self.claim.as_ref() == Some(&claim), F::default());
-        let target = match is_own {
-            true => Some(&self.position),
-            false => (self.claim.is_none() && self.folder.overwrites()).then_some(&beginning),
-        };
+        let is_own = self.claim.as_ref() == Some(&claim);
+        let target = is_own.then_some(&self.position);
         let position = disk::locked(&dir, || {
             let position = F::cut(&dir, target)?;
             target.map_or(Ok(()), |_| F::write_hyperparams(&dir, &self.hyperparams))?;

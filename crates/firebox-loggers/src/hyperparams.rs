@@ -39,7 +39,7 @@ pub enum Hyperparam {
     /// A whole number above `i64::MAX`, such as a seed.
     Unsigned(u64),
     /// Any other number. An `f32` keeps its decimal digits: `0.1f32` is `0.1`.
-    Float(#[serde(serialize_with = "number::serialize")] f64),
+    Float(#[serde(serialize_with = "capture::serialize_float")] f64),
     /// A string, or the name of an enum's variant.
     Text(String),
     /// A sequence or tuple.
@@ -173,5 +173,6 @@ mod tests {
         assert_eq!(flat(&choices), expected);
         assert_eq!(flat(&1e-3f32), "value=0.001");
         assert_eq!(flat(&()), "");
+        assert_eq!(flat(&Hyperparams::new(&f64::INFINITY).unwrap()), "value=inf");
     }
 }

@@ -30,7 +30,6 @@ const ID_FILE: &str = ".firebox-run";
 #[serde(into = "Settings", try_from = "Settings")]
 pub struct RunFolder {
     settings: Settings,
-    overwrites: bool,
     claim: Arc<Mutex<Option<Claim>>>,
 }
 
@@ -79,7 +78,7 @@ impl RunFolder {
     }
 
     fn of(settings: Settings) -> Self {
-        Self { settings, overwrites: false, claim: Arc::default() }
+        Self { settings, claim: Arc::default() }
     }
 
     /// Names the experiment. An empty name adds no level, and one with `/` adds several.
@@ -98,14 +97,6 @@ impl RunFolder {
         self.settings.version = Some(version.into());
         self.settings.check()?;
         Ok(Self { claim: Arc::default(), ..self })
-    }
-
-    /// Makes a run that starts from nothing empty the logs of a fixed version first.
-    ///
-    /// A resumed run keeps its logs, provided that nothing is logged before it is loaded.
-    #[must_use]
-    pub fn overwrite(self) -> Self {
-        Self { overwrites: true, ..self }
     }
 
     /// The folder below which everything lies.
@@ -131,10 +122,6 @@ impl RunFolder {
 
     pub(super) fn path_of(&self, claim: &Claim) -> PathBuf {
         self.settings.path(&claim.version)
-    }
-
-    pub(super) fn overwrites(&self) -> bool {
-        self.overwrites
     }
 
     /// Creates the folder, unless this or a clone has one.

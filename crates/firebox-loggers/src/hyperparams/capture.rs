@@ -9,11 +9,19 @@ use serde::de::value::Error;
 use serde::ser::{self, Serialize, Serializer};
 
 use super::Hyperparam;
+use crate::number::Number;
 
 type Captured = Result<Hyperparam, Error>;
 type Name = &'static str;
 
 pub(super) struct Capture;
+
+const FLOAT: Name = "firebox_loggers::Float";
+
+/// Spells out NaN for JSON, under a name that lets [`Capture`] take it for a number again.
+pub(super) fn serialize_float<S: Serializer>(value: &f64, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_newtype_struct(FLOAT, &Number(*value))
+}
 
 /// A sequence or map under construction. A map's keys and values alternate.
 #[derive(Default)]
@@ -119,8 +127,13 @@ impl Serializer for Capture {
         self.serialize_str(variant)
     }
 
-    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: Name, value: &T) -> Captured {
-        value.serialize(self)
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, name: Name, value: &T) -> Captured {
+        match value.serialize(self)? {
+            Hyperparam::Text(word) if name == FLOAT => {
+                word.parse().map(Hyperparam::Float).map_err(ser::Error::custom)
+            }
+            other => Ok(other),
+        }
     }
 
     fn serialize_newtype_variant<T: Serialize + ?Sized>(

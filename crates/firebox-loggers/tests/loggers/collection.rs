@@ -51,6 +51,32 @@ fn a_panic_writes_the_open_row_and_finalizes_as_failed() {
 }
 
 #[test]
+fn a_record_after_the_end_does_not_make_the_run_a_failure() {
+    let spy = Spy::default();
+    let loggers = Loggers::from(spy.clone());
+    loggers.finalize(Status::Success).unwrap();
+    loggers.log_metrics(1, [("test", 1.0)]).unwrap();
+    drop(loggers);
+    assert_eq!(spy.calls(), ["success", r#"1 {"test": 1.0}"#, "success"]);
+}
+
+#[test]
+fn hyperparams_before_a_load_claim_no_folder() {
+    let logs = tempfile::tempdir().unwrap();
+    let mut saved = None;
+    for epochs in [1, 2] {
+        let mut loggers = Loggers::from(CsvLogger::new(&logs));
+        loggers.log_hyperparams(&json!({"epochs": epochs})).unwrap();
+        saved.iter().for_each(|saved| loggers.load(saved).unwrap());
+        loggers.flush().unwrap();
+        saved = Some(loggers.save().unwrap());
+    }
+    let experiment = logs.path().join("firebox_logs");
+    assert_eq!(experiment.read_dir().unwrap().count(), 1);
+    assert_eq!(read(experiment, "version_0/hparams.yaml"), "epochs: 2\n");
+}
+
+#[test]
 fn an_interrupted_run_goes_on_in_the_same_process() {
     let logs = tempfile::tempdir().unwrap();
     let folder = RunFolder::new(&logs);

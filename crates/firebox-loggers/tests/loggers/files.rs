@@ -123,16 +123,11 @@ fn jobs_that_start_together_get_different_versions() {
 }
 
 #[test]
-fn a_fixed_folder_is_appended_to_unless_it_is_to_be_overwritten() {
+fn a_fixed_folder_is_appended_to() {
     let run = tempfile::tempdir().unwrap();
     fs::write(run.path().join("metrics.csv"), "b,step\n2.0,0\n3.0,").unwrap();
     log_one_row(&RunFolder::exact(&run), 1);
     assert_eq!(read(&run, "metrics.csv"), "a,b,step\r\n,2.0,0\r\n1.0,,1\r\n");
-
-    log_one_row(&RunFolder::exact(&run).overwrite(), 0);
-    assert_eq!(read(&run, "metrics.csv"), "a,step\r\n1.0,0\r\n");
-    assert_eq!(read(&run, "metrics.jsonl"), "{\"step\":0,\"a\":1.0}\n");
-    assert_eq!(tensorboard_values(run.path()), [(0, "a".into(), Some(1.0))]);
 }
 
 #[test]
