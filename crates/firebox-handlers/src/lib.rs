@@ -16,8 +16,7 @@ mod watch;
 pub use checkpoint::Checkpoint;
 pub use dump::Dump;
 pub use early_stopping::EarlyStopping;
-#[allow(unused_imports, unreachable_pub)]
-pub use log::*;
+pub use log::{HistogramMonitor, LearningRateMonitor, Log, NormMonitor, ThroughputMonitor};
 pub use measure::Measure;
 pub use optimize::{Optimize, trainer};
 pub use profile::Profile;

@@ -1,1 +1,262 @@
 //! Sends a run to loggers.
+
+mod histograms;
+mod learning_rate;
+mod norms;
+mod row;
+mod subject;
+mod throughput;
+mod watch;
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use firebox_core::{Error, Persist, Plain, Result, persist_fields};
+use firebox_engine::{Attachment, Cx, Outcome, Stage, Start};
+use firebox_events::{
+    COMPLETED, EPOCH_COMPLETED, Event, ITERATION_COMPLETED, ITERATION_STARTED, TERMINATE, Trigger,
+};
+use firebox_loggers::{Hyperparams, Loggers, Status};
+use serde::Serialize;
+
+pub use self::histograms::HistogramMonitor;
+pub use self::learning_rate::LearningRateMonitor;
+pub use self::norms::NormMonitor;
+use self::row::Row;
+pub use self::throughput::ThroughputMonitor;
+use crate::VALIDATION_COMPLETED;
+
+/// A metric that is published only now and then belongs under this very step.
+const ROW_WANTED: Event = Event::custom("firebox: row wanted");
+
+const DEFAULT_INTERVAL: u64 = 20;
+
+/// Writes an engine's metrics to loggers, and tells them how each call of `run` ended.
+///
+/// It takes the metrics that are new every 20 iterations, after each epoch and validation, and at
+/// the end. Only then is the device read. All that it takes within one iteration makes one row,
+/// whose step is that iteration and which also has the `epoch`. If a metric called `step` is among
+/// the new ones, they make a row of their own under that step.
+///
+/// A list is logged as `name/0`, `name/1` and so on, and a matrix as a text table. Either is left
+/// out, with a warning, if it has more than 1,024 numbers.
+///
+/// A resume takes the logs back to its checkpoint, so each step is in them once.
+///
+/// ```
+/// use firebox_core::Host;
+/// use firebox_engine::{Engine, Limit};
+/// use firebox_events::EPOCH_COMPLETED;
+/// use firebox_handlers::Log;
+/// use firebox_loggers::{Loggers, MemoryLogger};
+///
+/// let loggers = Loggers::from(MemoryLogger::new());
+/// let mut engine = Engine::new(Host::new(), (), |cx, &x: &f64| Ok(cx.set_metric("x", x)));
+/// engine.attach(Log::to(&loggers).every(2))?;
+///
+/// // A handler logs texts, images and histograms through the same collection.
+/// engine.on(EPOCH_COMPLETED, |cx| Ok(loggers.log_text(cx.iteration(), "note", "done")?))?;
+/// engine.run([0.1, 0.2, 0.3], Limit::epochs(1))?;
+///
+/// let memory = loggers[0].with(|memory: &mut MemoryLogger| memory.clone())?;
+/// assert_eq!(memory.series("x"), [(2, 0.2), (3, 0.3)]);
+/// assert_eq!(memory.texts("note"), [(3, "done".into())]);
+/// # Ok::<(), firebox_core::Error>(())
+/// ```
+pub struct Log {
+    name: String,
+    when: Trigger,
+    hyperparams: Hyperparams,
+    kept: Kept,
+    /// The metrics that have been warned about for their size.
+    left_out: BTreeSet<String>,
+    is_running: bool,
+}
+
+/// What a checkpoint keeps. The open row goes along, since its step may get more values.
+struct Kept {
+    loggers: Loggers,
+    row: Plain<Row>,
+    /// The revision of the engine's metrics when they were last taken.
+    seen: u64,
+}
+
+persist_fields!(Kept { loggers, row, seen });
+
+impl Log {
+    /// Logs to one logger or to a collection.
+    pub fn to(loggers: impl Into<Loggers>) -> Self {
+        Self {
+            name: "log".into(),
+            when: at_interval(DEFAULT_INTERVAL),
+            hyperparams: Hyperparams::default(),
+            kept: Kept { loggers: loggers.into(), row: Plain::default(), seen: 0 },
+            left_out: BTreeSet::new(),
+            is_running: false,
+        }
+    }
+
+    /// Logs every `iterations` iterations, and still after each epoch and validation.
+    #[must_use]
+    pub fn every(self, iterations: u64) -> Self {
+        self.on(at_interval(iterations))
+    }
+
+    /// Logs whenever `trigger` matches and at the end, in place of the default times.
+    #[must_use]
+    pub fn on(mut self, trigger: impl Into<Trigger>) -> Self {
+        self.when = trigger.into();
+        self
+    }
+
+    /// Logs the fields of a struct or the entries of a map when the run starts. A further call
+    /// adds to them. Fails only if the value's own `Serialize` does.
+    pub fn hyperparams(mut self, hyperparams: &(impl Serialize + ?Sized)) -> Result<Self> {
+        self.hyperparams.merge(&Hyperparams::new(hyperparams)?);
+        Ok(self)
+    }
+
+    /// Tells it apart from another `Log` of the same engine, which must have other loggers.
+    #[must_use]
+    pub fn named(mut self, name: &str) -> Self {
+        self.name = format!("log {name}");
+        self
+    }
+
+    /// The collection that it logs to.
+    pub fn loggers(&self) -> &Loggers {
+        &self.kept.loggers
+    }
+
+    fn take<B, U, T, O>(&mut self, cx: &mut Cx<'_, B, U, T, O>) -> Result<()> {
+        let (iteration, epoch) = (cx.iteration(), cx.epoch());
+        let metrics = cx.metrics()?;
+        let seen = std::mem::replace(&mut self.kept.seen, metrics.revision());
+        let has_own_step = metrics.since(seen).any(|(name, _)| name == "step");
+        if has_own_step || self.kept.row.step() != iteration {
+            self.write()?;
+        }
+        for (name, reading) in metrics.since(seen) {
+            if row::fits(&reading.value) {
+                self.kept.row.set(iteration, name, reading.value.clone());
+            } else if self.left_out.insert(name.into()) {
+                let most = row::MAX_NUMBERS;
+                tracing::warn!("the metric `{name}` has over {most} numbers and is not logged");
+            }
+        }
+        if has_own_step {
+            return self.write();
+        }
+        self.kept.row.note_epoch(epoch);
+        Ok(())
+    }
+
+    fn write(&mut self) -> Result<()> {
+        std::mem::take(&mut *self.kept.row).write(&self.kept.loggers)
+    }
+
+    fn end(&mut self, status: Status) -> Result<()> {
+        self.is_running = false;
+        let written = self.write();
+        let status = if written.is_ok() { status } else { Status::Failed };
+        written.and(self.kept.loggers.finalize(status))
+    }
+}
+
+fn at_interval(iterations: u64) -> Trigger {
+    ITERATION_COMPLETED.every(iterations) | EPOCH_COMPLETED | VALIDATION_COMPLETED
+}
+
+impl<B, U, T, O> Attachment<B, U, T, O> for Log {
+    fn name(&self) -> String {
+        self.name.clone()
+    }
+
+    fn trigger(&self) -> Trigger {
+        self.when.clone()
+            | ITERATION_STARTED
+            | ITERATION_COMPLETED
+            | EPOCH_COMPLETED
+            | TERMINATE
+            | COMPLETED
+            | ROW_WANTED
+    }
+
+    fn stage(&self) -> Stage {
+        Stage::Report
+    }
+
+    fn start(&mut self, cx: &mut Cx<'_, B, U, T, O>, start: Start) -> Result<()> {
+        if self.is_running {
+            // The engine has outlived a panic. A row that was loaded since is not that run's.
+            let loaded = (start == Start::Restored).then(|| std::mem::take(&mut *self.kept.row));
+            warn_if_failed(self.end(Status::Failed));
+            *self.kept.row = loaded.unwrap_or_default();
+        }
+        if start == Start::Fresh {
+            // Joining a resumed run, it must not log old values under a new step.
+            self.kept.seen = if cx.iteration() == 0 { 0 } else { cx.state().metrics().revision() };
+        }
+        self.kept.loggers.open()?;
+        self.is_running = true;
+        if self.hyperparams.is_empty() {
+            return Ok(());
+        }
+        self.kept.loggers.log_hyperparams(&self.hyperparams)
+    }
+
+    fn handle(&mut self, cx: &mut Cx<'_, B, U, T, O>) -> Result<()> {
+        let Some(event) = cx.event().filter(|_| cx.communicator().rank() == 0) else {
+            return Ok(());
+        };
+        if event == ITERATION_STARTED && self.kept.row.is_open() {
+            self.write()?;
+        }
+        // A row that was begun in the middle of an event also gets what its later handlers publish.
+        let is_due = self.kept.row.is_open()
+            || [ROW_WANTED, TERMINATE, COMPLETED].contains(&event)
+            || cx.matches(&self.when);
+        if is_due {
+            self.take(cx)?;
+        }
+        // In the last checkpoint, the row keeps its time if a finished run is started again.
+        if event == COMPLETED { self.write() } else { Ok(()) }
+    }
+
+    fn finish(
+        &mut self,
+        _: &mut Cx<'_, B, U, T, O>,
+        outcome: Result<Outcome, &Error>,
+    ) -> Result<()> {
+        self.end(match outcome {
+            Ok(Outcome::Finished | Outcome::Terminated) => Status::Success,
+            Ok(Outcome::Interrupted) => Status::Interrupted,
+            _ => Status::Failed,
+        })
+    }
+
+    fn state(&mut self) -> Option<&mut dyn Persist> {
+        Some(&mut self.kept)
+    }
+}
+
+/// The engine does not call `finish` after a panic.
+impl Drop for Log {
+    fn drop(&mut self) {
+        if self.is_running {
+            warn_if_failed(self.end(Status::Failed));
+        }
+    }
+}
+
+fn warn_if_failed(ended: Result<()>) {
+    if let Err(error) = ended {
+        tracing::warn!("cannot finalize the loggers after a panic: {error}");
+    }
+}
+
+impl fmt::Debug for Log {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Log").field("to", self.loggers()).field("on", &self.when).finish()
+    }
+}

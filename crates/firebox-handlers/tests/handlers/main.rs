@@ -4,6 +4,7 @@
 
 mod dump;
 mod early_stopping;
+mod log;
 mod profile;
 mod progress;
 mod support;

@@ -1,0 +1,196 @@
+mod monitors;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use firebox_core::{BoxError, Host, Result, Value, bail};
+use firebox_dist::Communicator;
+use firebox_engine::{Attachment, Cx, Engine, Limit, Metrics};
+use firebox_events::{COMPLETED, EPOCH_COMPLETED, ITERATION_COMPLETED, Trigger};
+use firebox_handlers::{Log, VALIDATION_COMPLETED, Validate};
+use firebox_loggers::{CsvLogger, Hyperparams, Loggers, MemoryLogger, RunFolder, Status};
+use serde_json::json;
+
+type Counting = Engine<'static, Host, (), u64, ()>;
+type CountingCx<'a> = Cx<'a, Host, (), u64, ()>;
+
+/// Publishes its iteration as `n`.
+fn counting() -> Counting {
+    Engine::new(Host::new(), (), |cx, _| Ok(cx.set_metric("n", cx.iteration() as f64)))
+}
+
+fn validation() -> Validate<Host, (), (), u64, ()> {
+    Validate::new(counting(), [0, 0], |_| ())
+}
+
+fn in_memory() -> Loggers {
+    MemoryLogger::new().into()
+}
+
+fn memory(loggers: &Loggers) -> MemoryLogger {
+    loggers[0].with(|memory: &mut MemoryLogger| memory.clone()).unwrap()
+}
+
+/// Each row as `step: name=value ...`.
+fn rows(loggers: &Loggers) -> Vec<String> {
+    let rows = memory(loggers).rows().into_iter().map(|(step, values)| {
+        let values = values.iter().map(|(name, value)| format!(" {name}={value}"));
+        format!("{step}:{}", values.collect::<String>())
+    });
+    rows.collect()
+}
+
+#[test]
+fn every_logger_gets_the_hyperparams_the_metrics_and_success() {
+    let loggers = Loggers::builder().with(MemoryLogger::new()).with(MemoryLogger::new()).build();
+    let hyperparams = json!({"adam": {"beta": 0.9}, "widths": [3, 4]});
+    let log = Log::to(&loggers).hyperparams(&hyperparams).unwrap();
+    counting().with(log).unwrap().run(0..30, Limit::epochs(2)).unwrap();
+    for member in &loggers {
+        let memory = member.with(|memory: &mut MemoryLogger| memory.clone()).unwrap();
+        assert_eq!(memory.hyperparams(), &Hyperparams::new(&hyperparams).unwrap());
+        assert_eq!(memory.series("n"), [(20, 20.0), (30, 30.0), (40, 40.0), (60, 60.0)]);
+        assert_eq!(memory.statuses(), [Status::Success]);
+    }
+}
+
+#[test]
+fn a_step_has_one_row_with_only_what_is_new() {
+    let loggers = in_memory();
+    let mut engine = counting().with(Log::to(&loggers).every(2)).unwrap();
+    engine.attach(validation()).unwrap();
+    engine.on(COMPLETED, |cx| Ok(cx.set_metric("test", 0.5))).unwrap();
+    engine.run(0..4, Limit::epochs(2)).unwrap();
+    let expected = [
+        "2: epoch=1 n=2",
+        "4: epoch=1 n=4 val/n=2",
+        "6: epoch=2 n=6",
+        "8: epoch=2 n=8 test=0.5 val/n=2",
+    ];
+    assert_eq!(rows(&loggers), expected);
+}
+
+#[test]
+fn a_validation_in_mid_epoch_is_logged_with_the_values_of_its_own_step() {
+    let loggers = in_memory();
+    let mut engine = counting().with(Log::to(&loggers)).unwrap();
+    engine.attach(validation().every_iterations(3)).unwrap();
+    engine.on(ITERATION_COMPLETED, |cx| Ok(cx.set_metric("late", cx.iteration() as f64))).unwrap();
+    engine.run(0.., Limit::iterations(4)).unwrap();
+    assert_eq!(rows(&loggers), ["3: epoch=1 late=3 n=3 val/n=2", "4: epoch=1 late=4 n=4"]);
+}
+
+#[test]
+fn a_metric_called_step_gives_its_row_that_step_and_no_epoch() {
+    let loggers = in_memory();
+    let mut engine = counting().with(Log::to(&loggers).every(5)).unwrap();
+    engine.attach(validation()).unwrap();
+    engine.on(VALIDATION_COMPLETED, |cx| Ok(cx.set_metric("step", cx.epoch() as f64))).unwrap();
+    engine.run(0..5, Limit::epochs(2)).unwrap();
+    assert_eq!(rows(&loggers), ["5: epoch=1 n=5", "1: val/n=2", "10: epoch=2 n=10", "2: val/n=2"]);
+}
+
+#[test]
+fn lists_become_columns_and_matrices_tables_unless_they_are_huge() {
+    let loggers = in_memory();
+    let mut engine = Engine::new(Host::new(), (), |cx, _: &u8| {
+        cx.set_metric("recall", vec![0.25, f64::NAN]);
+        cx.set_metric("confusion", Value::Matrix(vec![vec![1.0, 2.0], vec![3.0, 4.5]]));
+        cx.set_metric("curve", vec![0.0; 1025]);
+        Ok(cx.set_metric("epoch", 0.5))
+    });
+    engine.attach(Log::to(&loggers)).unwrap();
+    engine.run([0], Limit::epochs(1)).unwrap();
+    assert_eq!(rows(&loggers), ["1: epoch=0.5 recall/0=0.25 recall/1=NaN"]);
+    let table = "|  | 0 | 1 |\n| --- | ---: | ---: |\n| **0** | 1 | 2 |\n| **1** | 3 | 4.5 |\n";
+    assert_eq!(memory(&loggers).texts("confusion"), [(1, table.into())]);
+}
+
+#[test]
+fn deferred_values_are_read_only_when_they_are_logged() {
+    struct Reads(u64);
+    impl Attachment<Host, (), u64, ()> for Reads {
+        fn name(&self) -> String {
+            "reads".into()
+        }
+        fn trigger(&self) -> Trigger {
+            Trigger::never()
+        }
+        fn handle(&mut self, _: &mut CountingCx<'_>) -> Result<()> {
+            Ok(())
+        }
+        fn settle(&mut self, _: &mut Metrics) -> Result<()> {
+            Ok(self.0 += 1)
+        }
+    }
+    let reads = |iterations| {
+        let mut engine = counting().with(Log::to(in_memory())).unwrap();
+        let reads = engine.attach(Reads(0)).unwrap();
+        engine.run(0..iterations, Limit::epochs(1)).unwrap();
+        engine.attachment(reads).unwrap().0
+    };
+    assert_eq!(reads(110) - reads(10), 5);
+}
+
+#[test]
+fn every_way_out_of_a_run_is_one_status_after_the_last_row() {
+    type Exit = fn(&mut CountingCx<'_>) -> Result<(), BoxError>;
+    let exits: [(Exit, Status); 6] = [
+        (|_| Ok(()), Status::Success),
+        (|cx| Ok(cx.terminate()), Status::Success),
+        (|cx| Ok(cx.terminate_skipping_completed()), Status::Success),
+        (|cx| Ok(cx.interrupt()), Status::Interrupted),
+        (|_| bail!("no more"), Status::Failed),
+        (|_| panic!("a bug"), Status::Failed),
+    ];
+    for (exit, status) in exits {
+        let loggers = in_memory();
+        let mut engine = counting().with(Log::to(&loggers).every(3)).unwrap();
+        engine.on(EPOCH_COMPLETED, exit).unwrap();
+        let _ = catch_unwind(AssertUnwindSafe(move || engine.run(0..3, Limit::epochs(1))));
+        assert_eq!(memory(&loggers).statuses(), [status]);
+        assert_eq!(rows(&loggers), ["3: epoch=1 n=3"]);
+    }
+}
+
+#[test]
+fn an_engine_that_outlives_a_panic_ends_that_run_before_the_next() {
+    let loggers = in_memory();
+    let mut engine = counting().with(Log::to(&loggers)).unwrap();
+    let bug = engine.on(EPOCH_COMPLETED, |_| panic!("a bug")).unwrap();
+    assert!(catch_unwind(AssertUnwindSafe(|| engine.run(0..3, Limit::epochs(1)))).is_err());
+    engine.remove_handler(bug);
+    engine.reset();
+    engine.run(0..3, Limit::epochs(1)).unwrap();
+    assert_eq!(memory(&loggers).statuses(), [Status::Failed, Status::Success]);
+}
+
+#[test]
+fn a_broken_logger_fails_the_run_only_when_training_is_over() {
+    let not_a_folder = tempfile::NamedTempFile::new().unwrap();
+    let csv = CsvLogger::new(RunFolder::exact(&not_a_folder));
+    let loggers = Loggers::builder().with(MemoryLogger::new()).with(csv).build();
+    let mut engine = counting().with(Log::to(&loggers).every(1)).unwrap();
+    let error = engine.run(0..3, Limit::epochs(1)).unwrap_err().to_string();
+    assert!(error.contains("logger 1 (csv) did not write 3 records"), "{error}");
+    assert_eq!(rows(&loggers).len(), 3);
+}
+
+#[test]
+fn an_interval_of_zero_and_a_second_unnamed_log_are_refused() {
+    let mut engine = counting().with(Log::to(in_memory())).unwrap();
+    assert!(engine.attach(Log::to(in_memory())).is_err());
+    let error = engine.attach(Log::to(in_memory()).named("b").every(0)).unwrap_err();
+    assert!(error.to_string().contains("must be 1 or more"), "{error}");
+    engine.attach(Log::to(in_memory()).named("b")).unwrap();
+}
+
+#[test]
+fn only_rank_zero_logs() {
+    let logged = Communicator::run_threads(2, |communicator| {
+        let loggers = in_memory();
+        let mut engine = counting().with_communicator(communicator).with(Log::to(&loggers))?;
+        engine.run(0..4, Limit::epochs(1))?;
+        Ok((rows(&loggers).len(), memory(&loggers).statuses().len()))
+    });
+    assert_eq!(logged.unwrap(), [(1, 1), (0, 0)]);
+}
