@@ -37,7 +37,14 @@ pub fn rank_zero_call<T>(call: impl FnOnce() -> T) -> Result<Option<T>> {
 ///
 /// Those of [`World::current`], and if the job has no such rank.
 pub fn rank_call<T>(rank: usize, call: impl FnOnce() -> T) -> Result<Option<T>> {
-    let world = World::current()?;
+    rank_call_in(World::current()?, rank, call)
+}
+
+pub(crate) fn rank_call_in<T>(
+    world: World,
+    rank: usize,
+    call: impl FnOnce() -> T,
+) -> Result<Option<T>> {
     ensure!(rank < world.size(), "there is no rank {rank} in a world of size {}", world.size());
     if ALL_RANKS_CALL.get() {
         return Ok(Some(call()));

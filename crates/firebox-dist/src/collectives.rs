@@ -6,7 +6,7 @@ use std::ops::Range;
 use firebox_core::{Result, ensure};
 
 use crate::communicator::Call;
-use crate::{Communicator, calls};
+use crate::{Communicator, World, calls};
 
 impl Communicator {
     /// Returns once every rank has called it.
@@ -49,7 +49,22 @@ impl Communicator {
         }
         let count = values.len();
         let name = format_args!("all_reduce_sum of {count} {}", type_name::<T>());
-        self.collective(name, label, |call| self.sum_by_shares(call, values))
+        self.collective(name, label, |call| match self.size() {
+            2 => self.sum_in_pair(call, values),
+            _ => self.sum_by_shares(call, values),
+        })
+    }
+
+    /// Two ranks trade all their values, which sends no more than shares would, in one exchange.
+    fn sum_in_pair<T: Summand>(&self, call: &mut Call<'_>, values: &mut [T]) -> Result<()> {
+        let peer = 1 - self.rank();
+        let mut terms = call.exchange(|rank| if rank == peer { T::bytes(values) } else { &[] })?;
+        let term = terms.swap_remove(peer);
+        check_length::<T>(peer, &term, values.len())?;
+        // The order of two terms does not change their sum.
+        T::add(T::bytes_mut(values), &term);
+        call.recycle(term);
+        Ok(())
     }
 
     /// Each rank adds up one share and hands it round. Like a ring, that sends twice the values at
@@ -57,16 +72,11 @@ impl Communicator {
     fn sum_by_shares<T: Summand>(&self, call: &mut Call<'_>, values: &mut [T]) -> Result<()> {
         let count = values.len();
         let share_of = |rank| share(count, rank, self.size());
-        let check_length = |rank: usize, bytes: &[u8], owner: usize| -> Result<()> {
-            let (sent, due) = (bytes.len(), share_of(owner).len() * size_of::<T>());
-            ensure!(sent == due, "rank {rank} sent {sent} bytes instead of {due}");
-            Ok(())
-        };
 
         let terms = call.exchange(|rank| T::bytes(&values[share_of(rank)]))?;
         let mut sum = Vec::new();
         for (rank, term) in terms.into_iter().enumerate() {
-            check_length(rank, &term, self.rank())?;
+            check_length::<T>(rank, &term, share_of(self.rank()).len())?;
             if rank == 0 {
                 sum = term;
             } else {
@@ -77,12 +87,20 @@ impl Communicator {
 
         let sums = call.exchange(|_| &sum)?;
         call.recycle(sum);
-        sums.iter().enumerate().try_for_each(|(rank, sum)| check_length(rank, sum, rank))?;
+        for (rank, sum) in sums.iter().enumerate() {
+            check_length::<T>(rank, sum, share_of(rank).len())?;
+        }
         for (rank, sum) in sums.into_iter().enumerate() {
             T::bytes_mut(&mut values[share_of(rank)]).copy_from_slice(&sum);
             call.recycle(sum);
         }
         Ok(())
+    }
+
+    /// Like [`rank_call`](crate::rank_call), but goes by this communicator's ranks, whatever the
+    /// environment says.
+    pub fn rank_call<T>(&self, rank: usize, call: impl FnOnce() -> T) -> Result<Option<T>> {
+        calls::rank_call_in(World::new(self.rank(), self.size())?, rank, call)
     }
 
     /// Runs `call` on rank 0, and when that has succeeded, on the other ranks: one downloads the
@@ -113,6 +131,12 @@ impl Communicator {
             run()
         }
     }
+}
+
+fn check_length<T>(sender: usize, bytes: &[u8], count: usize) -> Result<()> {
+    let (sent, due) = (bytes.len(), count * size_of::<T>());
+    ensure!(sent == due, "rank {sender} sent {sent} bytes instead of {due}");
+    Ok(())
 }
 
 /// The part of `count` items that falls to `rank`.

@@ -31,6 +31,10 @@ impl Communicator {
     /// Runs `rank` on `size` threads, each a rank with its own [`World::current`], and returns
     /// their results in rank order. Threads that a rank starts are not ranks.
     ///
+    /// The ranks share all that is global. Burn's random generator is, so a run that draws from it
+    /// does not repeat unless each step seeds it and draws under one lock. And a thread cannot be
+    /// ended from outside: if one is stuck for good, the others fail but this never returns.
+    ///
     /// # Errors
     ///
     /// The error or panic of the rank that failed first, once all have returned; or if `size` is

@@ -157,7 +157,7 @@ fn a_transport_that_loses_bytes_gives_an_error_and_no_sum() {
     };
     check(Faulty(|all| all.truncate(1)), "1 messages for 2 ranks");
     check(Faulty(|all| all[1].truncate(3)), "rank 1 called an unknown collective");
-    check(Faulty(|all| all[1] = all[1].split_off(4)), "rank 1 sent 4 bytes instead of 8");
+    check(Faulty(|all| all[1] = all[1].split_off(4)), "rank 1 sent 12 bytes instead of 16");
 }
 
 #[test]
