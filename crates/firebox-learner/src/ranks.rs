@@ -1,12 +1,13 @@
 //! What a learner exchanges with the other ranks.
 
-use std::collections::BTreeSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::{Div, Mul};
 
 use firebox_core::{
-    Backend, Context, DType, HostTensor, Model, Record, Result, Tensor, TensorOf, Tensors, bail,
-    ensure,
+    Backend, Context, DType, Element, HostTensor, Model, Record, Result, Tensor, TensorOf, Tensors,
+    bail, ensure,
 };
-use firebox_dist::Communicator;
+use firebox_dist::{Communicator, Summand};
 
 use crate::accumulator::Accumulator;
 
@@ -32,82 +33,139 @@ pub(crate) fn broadcast<M: Model>(
 }
 
 /// The mean of all ranks' gradients, each weighted by its samples.
+///
+/// Every trainable parameter has its place in a bucket, with or without a gradient, and the weights
+/// travel in the buckets too. So the ranks need not meet first, and a bucket is one collective.
 pub(crate) fn average<M: Model>(
     model: &M,
     communicator: &Communicator,
     own: Accumulator<M::Backend>,
 ) -> Result<Tensors<TensorOf<M>>> {
-    let (total, paths) = survey(communicator, &own)?;
     let (backend, mut gradients) = (model.backend(), own.mean);
-    let absent: Vec<_> = paths.into_iter().filter(|path| !gradients.contains_key(path)).collect();
-    if !absent.is_empty() {
-        let weights = model.weights()?;
-        for path in absent {
-            let Some(weight) = weights.get(&path) else {
-                bail!("another rank has a gradient for `{path}`, which this rank's model lacks");
-            };
-            let zeros = vec![0; weight.shape().iter().product::<usize>() * weight.dtype().size()];
-            let zeros = HostTensor::from_bytes(weight.dtype(), weight.shape(), zeros)?;
-            gradients.insert(path, backend.upload(&zeros)?);
-        }
-    }
+    let slots = slots(model, &gradients)?;
+    // Ranks that train different parameters must not add them up, even if the sizes fit.
+    let mut layout = DefaultHasher::new();
+    slots.hash(&mut layout);
+    let label = format!("gradients of the parameter set {:x}", layout.finish());
 
-    let (mut means, mut bucket, mut elements) = (Vec::new(), Vec::new(), 0);
-    for (index, gradient) in gradients.values().enumerate() {
-        elements += gradient.shape().iter().product::<usize>();
-        bucket.push(gradient.clone());
-        if elements >= BUCKET_ELEMENTS || index + 1 == gradients.len() {
-            for mean in sum_bucket(communicator, &backend.read_many(&bucket)?, own.weight / total)?
-            {
-                means.push(backend.upload(&mean)?);
-            }
-            (bucket, elements) = (Vec::new(), 0);
-        }
+    let mut means = Tensors::new();
+    for slots in buckets(&slots) {
+        let held = slots.iter().filter_map(|slot| gradients.remove_entry(&slot.path));
+        let gradients = backend.read_named(held.collect())?;
+        let bucket = Bucket { slots, gradients, weight: own.weight };
+        means.append(&mut backend.upload_named(&bucket.average(communicator, &label)?)?);
     }
-    Ok(gradients.into_keys().zip(means).collect())
+    Ok(means)
 }
 
-/// The weight of all ranks together, and the paths for which any has a gradient.
-fn survey<B: Backend>(
-    communicator: &Communicator,
-    own: &Accumulator<B>,
-) -> Result<(f64, BTreeSet<String>)> {
-    let report = Record::new().with("gradients", &(own.weight, Vec::from_iter(own.mean.keys())))?;
-    let (mut total, mut all_paths) = (0.0, BTreeSet::new());
-    for report in communicator.all_gather("gradient paths", &report.to_bytes()?)? {
-        let (weight, paths): (f64, Vec<String>) = Record::from_bytes(&report)?.get("gradients")?;
-        total += weight;
-        all_paths.extend(paths);
-    }
-    Ok((total, all_paths))
+/// The place of one parameter's gradient.
+#[derive(Hash)]
+struct Slot {
+    path: String,
+    dtype: DType,
+    shape: Vec<usize>,
 }
 
-/// Sums `share * tensor` over the ranks, for all tensors in one flat buffer.
-fn sum_bucket(
-    communicator: &Communicator,
-    tensors: &[HostTensor],
-    share: f64,
-) -> Result<Vec<HostTensor>> {
-    const LABEL: &str = "gradients";
-    let mut taken = 0;
-    let mut next_range = |tensor: &HostTensor| {
-        taken += tensor.len();
-        taken - tensor.len()..taken
+impl Slot {
+    fn len(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// All narrower types are added as `f32`.
+    fn is_wide(&self) -> bool {
+        self.dtype == DType::F64
+    }
+}
+
+fn slots<M: Model>(model: &M, gradients: &Tensors<TensorOf<M>>) -> Result<Vec<Slot>> {
+    let trainable = model.trainable();
+    let has_all = trainable.iter().all(|path| gradients.contains_key(path));
+    let weights = if has_all { Tensors::new() } else { model.weights()? };
+    let slot = |path: String| match gradients.get(&path).or(weights.get(&path)) {
+        Some(like) => Ok(Slot { dtype: like.dtype(), shape: like.shape().to_vec(), path }),
+        None => bail!("the model calls `{path}` trainable, but has no such parameter"),
     };
-    if tensors.iter().all(|tensor| tensor.dtype() == DType::F32) {
-        let mut flat = Vec::with_capacity(tensors.iter().map(HostTensor::len).sum());
-        for tensor in tensors {
-            flat.extend(tensor.values::<f32>()?.iter().map(|value| value * share as f32));
+    let mut slots = trainable.into_iter().map(slot).collect::<Result<Vec<_>>>()?;
+    slots.sort_by_key(Slot::is_wide);
+    Ok(slots)
+}
+
+fn buckets(slots: &[Slot]) -> Vec<&[Slot]> {
+    let mut buckets = Vec::new();
+    for alike in slots.chunk_by(|a, b| a.is_wide() == b.is_wide()) {
+        let (mut start, mut elements) = (0, 0);
+        for (index, slot) in alike.iter().enumerate() {
+            elements += slot.len();
+            if elements >= BUCKET_ELEMENTS || index + 1 == alike.len() {
+                buckets.push(&alike[start..=index]);
+                (start, elements) = (index + 1, 0);
+            }
         }
-        communicator.all_reduce_sum(LABEL, &mut flat[..])?;
-        tensors.iter().map(|t| HostTensor::new(t.shape(), flat[next_range(t)].to_vec())).collect()
-    } else {
-        let mut flat =
-            Vec::from_iter(tensors.iter().flat_map(HostTensor::to_f64s).map(|v| v * share));
-        communicator.all_reduce_sum(LABEL, &mut flat[..])?;
-        tensors
-            .iter()
-            .map(|t| HostTensor::from_f64s(t.dtype(), t.shape(), &flat[next_range(t)]))
-            .collect()
     }
+    buckets
+}
+
+/// This rank's gradients for some slots, and the weight of the samples that they are the mean of.
+struct Bucket<'a> {
+    slots: &'a [Slot],
+    gradients: Tensors<HostTensor>,
+    weight: f64,
+}
+
+impl Bucket<'_> {
+    fn average(self, communicator: &Communicator, label: &str) -> Result<Tensors<HostTensor>> {
+        if self.slots.iter().any(Slot::is_wide) {
+            self.average_as(communicator, label, |number| number)
+        } else {
+            self.average_as(communicator, label, |number| number as f32)
+        }
+    }
+
+    /// Sums one flat buffer: the weight, then for each slot whether it is filled, and its values
+    /// times the weight.
+    fn average_as<F>(
+        self,
+        communicator: &Communicator,
+        label: &str,
+        float: fn(f64) -> F,
+    ) -> Result<Tensors<HostTensor>>
+    where
+        F: Summand + Element + PartialEq + Mul<Output = F> + Div<Output = F>,
+    {
+        let (zero, one, weight) = (float(0.0), float(1.0), float(self.weight));
+        let mut flat = Vec::with_capacity(self.slots.iter().fold(1, |n, slot| n + 1 + slot.len()));
+        flat.push(weight);
+        for slot in self.slots {
+            if let Some(gradient) = self.gradients.get(&slot.path) {
+                let gradient = convert(gradient.clone(), F::DTYPE)?;
+                flat.push(one);
+                flat.extend(gradient.values::<F>()?.iter().map(|&value| value * weight));
+            } else {
+                flat.resize(flat.len() + 1 + slot.len(), zero);
+            }
+        }
+        drop(self.gradients);
+        communicator.all_reduce_sum(label, &mut flat)?;
+
+        let (total, mut rest) = (flat[0], &flat[1..]);
+        let mut means = Tensors::new();
+        for slot in self.slots {
+            let (holders, sums) = (rest[0], &rest[1..=slot.len()]);
+            rest = &rest[1 + slot.len()..];
+            // A gradient of zero is not the same as none: momentum and decay would act on it.
+            if holders != zero {
+                let mean = sums.iter().map(|&sum| sum / total).collect();
+                let mean = HostTensor::new(slot.shape.clone(), mean)?;
+                means.insert(slot.path.clone(), convert(mean, slot.dtype)?);
+            }
+        }
+        Ok(means)
+    }
+}
+
+fn convert(tensor: HostTensor, dtype: DType) -> Result<HostTensor> {
+    if tensor.dtype() == dtype {
+        return Ok(tensor);
+    }
+    HostTensor::from_f64s(dtype, tensor.shape(), &tensor.to_f64s())
 }
