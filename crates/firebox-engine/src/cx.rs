@@ -180,6 +180,8 @@ impl<B, U, T, O> Cx<'_, B, U, T, O> {
 
     /// In an `ERROR` handler, drops the error instead of returning it. If it arose inside an epoch,
     /// that epoch ends and the run goes on. Otherwise the run ends without further events.
+    ///
+    /// Several ranks recover only from an error that all of them meet, with the same message.
     pub fn recover(&mut self) {
         self.run.requests.recover = true;
     }

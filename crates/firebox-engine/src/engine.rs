@@ -172,8 +172,8 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
         )
     }
 
-    /// Like [`on`](Self::on), but `handler` runs only in the process with the given rank. It must
-    /// use no collective.
+    /// Like [`on`](Self::on), but `handler` runs only in the process with the given rank. A
+    /// collective in it is an error, and so is a rank that the job does not have.
     #[track_caller]
     pub fn on_rank(
         &mut self,
@@ -181,10 +181,9 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
         trigger: impl Into<Trigger>,
         mut handler: impl FnMut(&mut Cx<'_, B, U, T, O>) -> Result<(), BoxError> + 'e,
     ) -> Result<HandlerId> {
-        self.on(
-            trigger,
-            move |cx| if cx.communicator().rank() == rank { handler(cx) } else { Ok(()) },
-        )
+        self.on(trigger, move |cx| {
+            cx.communicator().clone().rank_call(rank, || handler(cx))?.unwrap_or(Ok(()))
+        })
     }
 
     /// Adds an attachment. Fails if its name is taken, a filter is zero or its settings are bad.

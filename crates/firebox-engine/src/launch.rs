@@ -28,7 +28,10 @@ impl From<Start> for Beginning {
 impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
     pub(crate) fn launch(&mut self, data: Option<Data<'e, T>>, limit: Limit) -> Result<Outcome> {
         let _span = tracing::info_span!("run").entered();
-        let result = self.begin(data, limit).and_then(|beginning| self.run_attached(&beginning));
+        let result = self.begin(data, limit).and_then(|beginning| {
+            self.compare_plans()?;
+            self.run_attached(&beginning)
+        });
         attachments(&self.hooks).for_each(|mut lent| lent.attachment.release());
         if let Err(error) = &result
             && self.settings.in_lockstep
@@ -44,7 +47,8 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
             ensure!(
                 ranks == 1,
                 "this process is one of {ranks} ranks, but its engine has no communicator: add \
-                 `.with_communicator(Communicator::from_env()?)`"
+                 `.with_communicator(Communicator::from_env()?)`, or pass `Communicator::lone()` to \
+                 run it on this rank alone"
             );
         }
         limit.check().map_err(Error::new)?;

@@ -28,6 +28,7 @@ mod feed;
 mod hooks;
 mod launch;
 mod limit;
+mod lockstep;
 mod metrics;
 mod phases;
 mod random;

@@ -244,6 +244,7 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
             if state.iteration_in_epoch == 0 && !is_shard {
                 tracing::warn!("the data has no batch for epoch {}", state.epoch);
             }
+            self.meet("the end of the data")?;
         } else if self.at.phase == Phase::Fetch {
             self.fire(DATA_EXHAUSTED)?;
             return Ok(Flow::Check(Phase::Refetch));
@@ -323,6 +324,7 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
     }
 
     fn complete(&mut self) -> Result<Flow> {
+        self.agree()?;
         let termination = self.lent.run.requests.terminate.as_ref();
         if termination.is_none_or(|termination| termination.ending == Ending::WithEvent) {
             self.reseed();
@@ -377,14 +379,6 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
         }
     }
 
-    pub(crate) fn agree(&mut self) -> Result<()> {
-        if !self.settings.in_lockstep {
-            return Ok(());
-        }
-        let run = &mut self.lent.run;
-        run.requests.agree(&run.communicator, &run.state)
-    }
-
     /// Returns the error unless an `ERROR` handler recovers from it.
     fn offer_to_handlers(&mut self, error: Error) -> Result<()> {
         self.lent.run.requests.recover = false;
@@ -393,6 +387,9 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
         }
         if !self.lent.run.requests.recover {
             return Err(error);
+        }
+        if let Err(apart) = self.meet(&format!("recovery from: {error}")) {
+            return Err(error.context(format!("cannot recover without the other ranks ({apart})")));
         }
         tracing::warn!("recovering from an error: {error}");
         Ok(())

@@ -1,8 +1,4 @@
-use firebox_core::{Result, bail};
-use firebox_dist::Communicator;
 use serde::{Deserialize, Serialize};
-
-use crate::State;
 
 /// What the step and the handlers have asked of the loop. A snapshot keeps the first two.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -41,15 +37,6 @@ impl Termination {
     }
 }
 
-/// One rank's word at a check.
-#[derive(Serialize, Deserialize)]
-struct Vote {
-    point: (u64, u64),
-    requests: Requests,
-    interrupt: bool,
-    snapshot: bool,
-}
-
 impl Requests {
     #[inline]
     pub(crate) fn is_empty(&self) -> bool {
@@ -57,29 +44,5 @@ impl Requests {
             && self.terminate_epoch.is_none()
             && !self.interrupt
             && !self.snapshot
-    }
-
-    /// Makes every rank's requests those of all. Where they differ in detail, the lowest rank wins.
-    pub(crate) fn agree(&mut self, communicator: &Communicator, state: &State) -> Result<()> {
-        let point = (state.epoch, state.iteration);
-        let Self { interrupt, snapshot, .. } = *self;
-        let vote = Vote { point, requests: std::mem::take(self), interrupt, snapshot };
-        let ballot = firebox_core::Record::new().with("vote", &vote)?.to_bytes()?;
-        for (rank, ballot) in communicator.all_gather("requests", &ballot)?.iter().enumerate() {
-            let vote: Vote = firebox_core::Record::from_bytes(ballot)?.get("vote")?;
-            if vote.point != point {
-                let (epoch, iteration) = vote.point;
-                bail!(
-                    "rank {rank} is at epoch {epoch}, iteration {iteration} while this rank is at \
-                     {}: every rank needs the same number of batches",
-                    state.point()
-                );
-            }
-            self.terminate = self.terminate.take().or(vote.requests.terminate);
-            self.terminate_epoch = self.terminate_epoch.or(vote.requests.terminate_epoch);
-            self.interrupt |= vote.interrupt;
-            self.snapshot |= vote.snapshot;
-        }
-        Ok(())
     }
 }

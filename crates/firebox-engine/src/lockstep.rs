@@ -1,0 +1,95 @@
+//! What keeps several ranks in step. For a lone engine all of it does nothing.
+
+use firebox_core::{Backend, Record, Result, ensure};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::Engine;
+use crate::limit::Bound;
+use crate::requests::Requests;
+
+/// One rank's word at a check.
+#[derive(Serialize, Deserialize)]
+struct Vote {
+    point: (u64, u64),
+    requests: Requests,
+    interrupt: bool,
+    snapshot: bool,
+}
+
+impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
+    /// Refuses ranks that have set out on different runs. With another seed, say, a rank would
+    /// shuffle in another order, and its slices would no longer fit those of the others.
+    pub(crate) fn compare_plans(&self) -> Result<()> {
+        if !self.settings.in_lockstep {
+            return Ok(());
+        }
+        let state = self.state();
+        let plan = [
+            format!("has the seed {}", state.seed),
+            format!("starts from {}", state.point()),
+            match state.epoch_length {
+                Some(length) => format!("has epochs of {length} iterations"),
+                None => "has epochs of unknown length".into(),
+            },
+            match state.bound {
+                Some(Bound::Epochs(limit)) => format!("runs for {limit} epochs"),
+                Some(Bound::Iterations(limit)) => format!("runs for {limit} iterations"),
+                None => "has no limit".into(),
+            },
+        ];
+        let all = self.gather("the start of a run", &(plan, self.feed.identity()))?;
+        let Some((first_plan, first_data)) = all.first() else { return Ok(()) };
+        for (rank, (plan, data)) in all.iter().enumerate() {
+            for (first, other) in first_plan.iter().zip(plan) {
+                ensure!(
+                    first == other,
+                    "the ranks must start the same run, but rank 0 {first} and rank {rank} {other}"
+                );
+            }
+            // This is no error, because data other than a loader is each rank's own.
+            if data != first_data && rank == self.lent.run.communicator.rank() {
+                tracing::warn!("rank 0 runs on {first_data}, but rank {rank} on {data}");
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes every rank's requests those of all. Where they differ in detail, the lowest rank wins.
+    pub(crate) fn agree(&mut self) -> Result<()> {
+        if !self.settings.in_lockstep {
+            return Ok(());
+        }
+        let point = (self.state().epoch, self.state().iteration);
+        let requests = std::mem::take(&mut self.lent.run.requests);
+        let Requests { interrupt, snapshot, .. } = requests;
+        let votes = self.gather("requests", &Vote { point, requests, interrupt, snapshot })?;
+        let run = &mut self.lent.run;
+        for (rank, vote) in votes.into_iter().enumerate() {
+            let (epoch, iteration) = vote.point;
+            ensure!(
+                vote.point == point,
+                "rank {rank} is at epoch {epoch}, iteration {iteration} while this rank is at {}: \
+                 every rank needs the same number of batches",
+                run.state.point()
+            );
+            let agreed = &mut run.requests;
+            agreed.terminate = agreed.terminate.take().or(vote.requests.terminate);
+            agreed.terminate_epoch = agreed.terminate_epoch.or(vote.requests.terminate_epoch);
+            agreed.interrupt |= vote.interrupt;
+            agreed.snapshot |= vote.snapshot;
+        }
+        Ok(())
+    }
+
+    /// Fails, saying which rank is where, unless all of them have come to `place`.
+    pub(crate) fn meet(&self, place: &str) -> Result<()> {
+        if self.settings.in_lockstep { self.lent.run.communicator.barrier(place) } else { Ok(()) }
+    }
+
+    fn gather<V: Serialize + DeserializeOwned>(&self, label: &str, own: &V) -> Result<Vec<V>> {
+        let own = Record::new().with(label, own)?.to_bytes()?;
+        let all = self.lent.run.communicator.all_gather(label, &own)?;
+        all.iter().map(|bytes| Record::from_bytes(bytes)?.get(label)).collect()
+    }
+}
