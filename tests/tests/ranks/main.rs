@@ -1,0 +1,11 @@
+//! Training on several ranks. Each scenario runs on threads, and with the feature `mpi` also as
+//! processes under `mpirun`.
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod averaging;
+mod events;
+mod failures;
+#[path = "../../../crates/firebox-dist/tests/dist/launch.rs"]
+mod launch;
+mod line;
+mod training;
