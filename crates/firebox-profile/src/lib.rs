@@ -32,7 +32,6 @@ mod summary;
 mod trace;
 
 pub use etdump::{EtDump, LoggedTensor, Run, TimedScope};
-pub use firebox_core::scope::{Scope, enter as scope};
 pub use program::Program;
-pub use record::{Dropped, Options, Profiler, Recording, SpanLayer, log_tensor};
+pub use record::{Dropped, Options, Profiler, Recording, Scope, SpanLayer, log_tensor, scope};
 pub use summary::{ScopeStats, Summary};

@@ -42,8 +42,8 @@ pub(crate) fn write(dump: &EtDump, out: impl Write) -> Result<()> {
     let mut tracks = Tracks::default();
     let mut trace_events = Vec::new();
     for (run, scopes) in runs {
-        let tid = tracks.place(&scopes) + 1;
-        trace_events.extend(scopes.into_iter().map(|scope| Slice {
+        let tids = tracks.place_run(&scopes);
+        trace_events.extend(scopes.into_iter().zip(tids).map(|(scope, tid)| Slice {
             ts: micros(scope.start - origin),
             dur: micros(scope.duration),
             name: scope.name,
@@ -59,21 +59,41 @@ pub(crate) fn write(dump: &EtDump, out: impl Write) -> Result<()> {
     Ok(out.flush()?)
 }
 
-/// When each track falls free. The slices of a track must nest, so runs that overlap get their own.
+/// When each track falls free. Perfetto drops a slice that overlaps another of its track without
+/// nesting, so such runs and scopes get their own.
 #[derive(Default)]
 struct Tracks(Vec<Duration>);
 
 impl Tracks {
     const MOST: usize = 256;
 
-    fn place(&mut self, scopes: &[TimedScope<'_>]) -> usize {
-        let Some(first) = scopes.first() else { return 0 };
-        let free = self.0.iter().position(|&free| free <= first.start);
+    /// The track of each scope.
+    fn place_run(&mut self, scopes: &[TimedScope<'_>]) -> Vec<usize> {
+        let (Some(first), Some(end)) = (scopes.first(), scopes.iter().map(TimedScope::end).max())
+        else {
+            return Vec::new();
+        };
+        let home = self.place(first.start, end);
+        let mut open_ends = Vec::new();
+        let place = |scope: &TimedScope<'_>| {
+            while open_ends.pop_if(|end| *end <= scope.start).is_some() {}
+            if open_ends.last().is_some_and(|&end| end < scope.end()) {
+                return self.place(scope.start, scope.end());
+            }
+            open_ends.push(scope.end());
+            home
+        };
+        scopes.iter().map(place).collect()
+    }
+
+    /// Takes a track for a stretch of time. They are numbered from 1.
+    fn place(&mut self, start: Duration, end: Duration) -> usize {
+        let free = self.0.iter().position(|&free| free <= start);
         let track = free.unwrap_or(self.0.len()).min(Self::MOST - 1);
         if track == self.0.len() {
             self.0.push(Duration::ZERO);
         }
-        self.0[track] = scopes.iter().map(TimedScope::end).fold(self.0[track], Duration::max);
-        track
+        self.0[track] = self.0[track].max(end);
+        track + 1
     }
 }

@@ -13,8 +13,9 @@ const ENGINE: &str = "firebox_engine::";
 
 /// A `tracing` layer that records each span as a scope, on any thread that is recording a run.
 ///
-/// Burn has spans of its own with its feature `tracing`. Those do not wait for the device, so on a
-/// GPU they show what it costs to queue the work.
+/// With its feature `tracing`, Burn has spans for transfers, kernel launches and allocations. They
+/// have the level `TRACE`, so filter your other layers and not the whole subscriber. They do not
+/// wait for the device, so on a GPU they show what it costs to queue the work.
 ///
 /// ```
 /// use firebox_core::Host;

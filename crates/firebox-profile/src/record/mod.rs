@@ -2,6 +2,7 @@
 
 mod files;
 mod layer;
+mod marks;
 mod recorder;
 mod steps;
 mod store;
@@ -11,9 +12,11 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-use firebox_core::{Backend, Result, bail, scope};
+use firebox_core::{Backend, Result, bail};
 
 pub use self::layer::SpanLayer;
+pub(crate) use self::marks::log_as;
+pub use self::marks::{Scope, log_tensor, scope};
 pub(crate) use self::recorder::Role;
 use self::recorder::{Active, Recorder};
 pub use self::store::Dropped;
@@ -127,7 +130,7 @@ impl Profiler {
             return Ok(work());
         }
         let recording = self.record(name);
-        let whole = scope::enter(name);
+        let whole = scope(name);
         let output = work();
         drop(whole);
         recording.finish().map(|()| output)
@@ -135,7 +138,8 @@ impl Profiler {
 
     /// Begins a run, for work that no closure can enclose.
     ///
-    /// While it lasts, a run that this thread had open before hears nothing.
+    /// While it lasts, a run that this thread had open before hears nothing, so end the later
+    /// one first.
     pub fn record(&self, name: &str) -> Recording {
         Recording(self.0.as_ref().map(|shared| Recorder::start(shared.clone(), name)))
     }
@@ -177,30 +181,6 @@ impl Recording {
     /// Ends the run and any scope still open. Fails if the device did in the meantime.
     pub fn finish(self) -> Result<()> {
         self.0.map_or(Ok(()), Active::finish)
-    }
-}
-
-/// Puts a tensor into the debug buffer, if this thread is recording a run.
-///
-/// If it is not, this costs a branch and `tensor` is not converted. The time that the copy takes
-/// is recorded as the scope `profiler`. A tensor for which there is no room is dropped and counted.
-///
-/// Types on which ExecuTorch's Inspector would fail are widened: `bf16` and the 8-bit floats to
-/// `f32`, and `u32` and `u64` to `i64`, or to `f64` if a value is too large for that.
-#[inline]
-pub fn log_tensor<B: Backend>(backend: &B, name: &str, tensor: impl Into<B::Tensor>) {
-    log_as(Role::Intermediate, backend, name, tensor);
-}
-
-#[inline]
-pub(crate) fn log_as<B: Backend>(
-    role: Role,
-    backend: &B,
-    name: &str,
-    tensor: impl Into<B::Tensor>,
-) {
-    if let Some(recorder) = Recorder::current() {
-        recorder.log(role, backend, name, &tensor.into());
     }
 }
 

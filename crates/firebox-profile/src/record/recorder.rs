@@ -37,7 +37,10 @@ pub(crate) enum Role {
 /// Who opened a scope, and so who may close it.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Opener {
-    Scope,
+    /// The rest of firebox, whose scopes always nest.
+    Firebox,
+    /// A user's scope, by its number in the run.
+    User(u64),
     /// A `tracing` span, by its id.
     Span(u64),
 }
@@ -63,14 +66,16 @@ pub(super) struct Recorder {
     name: String,
     progress: RefCell<Progress>,
     last_time: Cell<u64>,
+    user_scopes: Cell<u64>,
     /// Set after the end, and while the recorder calls code that may itself open scopes.
     is_deaf: Cell<bool>,
 }
 
 impl Recorder {
     pub(super) fn start(shared: Arc<Shared>, name: &str) -> Active {
-        let (progress, last_time, is_deaf) = Default::default();
-        let recorder = Rc::new(Self { shared, name: name.into(), progress, last_time, is_deaf });
+        let (progress, last_time, user_scopes, is_deaf) = Default::default();
+        let recorder =
+            Rc::new(Self { shared, name: name.into(), progress, last_time, user_scopes, is_deaf });
         IS_RECORDING.set(true);
         Active {
             previous: CURRENT.replace(Some(recorder.clone())),
@@ -95,6 +100,14 @@ impl Recorder {
             });
             progress.open.push(Open { opener, span, syncs });
         });
+    }
+
+    #[cold]
+    pub(super) fn open_for_user(&self, name: &str) -> Opener {
+        self.user_scopes.update(|count| count + 1);
+        let opener = Opener::User(self.user_scopes.get());
+        self.open(opener, name, true);
+        opener
     }
 
     /// Ends the innermost scope of `opener`, if there is one.
@@ -208,11 +221,11 @@ fn events(spans: Vec<Span>, tensors: Vec<(u64, String, Value)>) -> Vec<Event> {
 
 impl Observer for Recorder {
     fn enter(&self, name: &str) {
-        self.open(Opener::Scope, name, true);
+        self.open(Opener::Firebox, name, true);
     }
 
     fn exit(&self) {
-        self.close(Opener::Scope);
+        self.close(Opener::Firebox);
     }
 }
 

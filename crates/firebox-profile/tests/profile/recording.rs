@@ -58,6 +58,23 @@ fn scopes_keep_their_nesting_and_only_count_inside_a_run() {
 }
 
 #[test]
+fn a_scope_that_outlasts_its_encloser_keeps_its_time_and_gets_its_own_track() {
+    let profiler = Profiler::new(&Host::new(), Options::new());
+    let work = || {
+        let (first, _second) = (scope("first"), scope("second"));
+        drop(first);
+        act_out("inner");
+    };
+    profiler.run("run", work).unwrap();
+    assert_eq!(outlines(&profiler), ["run(first second(inner))"]);
+
+    let mut text = Vec::new();
+    written(&profiler).write_trace(&mut text).unwrap();
+    let trace: serde_json::Value = serde_json::from_slice(&text).unwrap();
+    assert_eq!([0, 1, 2, 3].map(|slice| trace["traceEvents"][slice]["tid"].clone()), [1, 1, 2, 1]);
+}
+
+#[test]
 fn the_time_before_an_unmarked_backward_is_the_forward_pass() {
     for (marked, expected) in [
         ("step(backward optimizer)", "step(forward backward optimizer)"),
