@@ -208,6 +208,7 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
     }
 
     fn reopen_data(&mut self) -> Result<()> {
+        let _scope = scope::enter(scope::DATA);
         self.feed.open_next_pass(self.first_position())?;
         self.lent.run.state.data = self.feed.identity();
         Ok(())

@@ -123,8 +123,12 @@ impl<B: Backend, U, T, O> Attachment<B, U, T, O> for Profile<B, O> {
         Stage::Observe
     }
 
-    fn start(&mut self, cx: &mut Cx<'_, B, U, T, O>, start: Start) -> Result<()> {
+    fn bind(&mut self, _: &B) -> Result<()> {
         ensure!(self.record > 0, "a profile must record 1 step or more, not 0");
+        Ok(())
+    }
+
+    fn start(&mut self, cx: &mut Cx<'_, B, U, T, O>, start: Start) -> Result<()> {
         let goes_on = start == Start::Continued && self.session.is_some();
         if !self.options.is_enabled() || goes_on {
             return Ok(());

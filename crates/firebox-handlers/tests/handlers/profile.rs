@@ -65,6 +65,20 @@ fn a_fetch_that_finds_no_batch_is_no_step() {
 }
 
 #[test]
+fn opening_the_data_again_counts_as_waiting_for_it() {
+    let dir = tempdir().unwrap();
+    let data = Data::stream(|| {
+        let _scope = scope("shuffle");
+        [1.0]
+    });
+    echo(Profile::in_dir(&dir).skip(0)).run(data, Limit::epochs(2).epoch_length(1)).unwrap();
+    let dump = open(dir.path());
+    let scopes = Vec::from_iter(dump.runs().flat_map(|run| run.scopes()));
+    let shuffle = scopes.iter().position(|scope| scope.name == "shuffle").unwrap();
+    assert_eq!((&*scopes[shuffle - 1].name, scopes[shuffle].depth), ("data", 1));
+}
+
+#[test]
 fn a_run_without_data_has_steps_too() {
     let dir = tempdir().unwrap();
     let mut engine = Engine::new(Host::new(), (), |_, (): &()| Ok(()));
@@ -182,14 +196,13 @@ fn the_options_are_honoured() {
 #[test]
 fn a_profile_that_cannot_work_is_refused_before_the_first_step() {
     let file = tempfile::NamedTempFile::new().unwrap();
-    for (profile, cause) in [
-        (Profile::in_dir(file.path().join("below")), "cannot make"),
-        (Profile::in_dir(&file).record(0), "1 step or more"),
-    ] {
-        let mut engine = echo(profile);
-        let error = engine.run([1.0], Limit::epochs(1)).unwrap_err().to_string();
-        assert!(error.contains(cause) && engine.state().iteration() == 0, "{error}");
-    }
+    let mut engine = echo(Profile::in_dir(file.path().join("below")));
+    let error = engine.run([1.0], Limit::epochs(1)).unwrap_err().to_string();
+    assert!(error.contains("cannot make") && engine.state().iteration() == 0, "{error}");
+
+    let mut engine = Engine::new(Host::new(), (), |_, _: &u8| Ok(()));
+    let error = engine.attach(Profile::in_dir(&file).record(0)).unwrap_err().to_string();
+    assert!(error.contains("1 step or more"), "{error}");
 }
 
 #[test]
