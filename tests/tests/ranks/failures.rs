@@ -1,30 +1,20 @@
 //! One rank's trouble ends the whole job, with a message that names the rank. Unless a test sets
 //! one, the timeout is ten minutes, so these jobs end because the other ranks were told.
 
-use std::time::Duration;
-use std::{process, thread};
-
 use firebox::dist::Communicator;
 use firebox::events::{ERROR, ITERATION_STARTED, STARTED};
-use firebox::{BoxError, Data, Engine, Host, Limit, Loader, Result, bail};
+use firebox::{Data, Engine, Host, Limit, Loader, Result, bail};
 
-use crate::launch::{Outcome, as_child, child, fails, mpirun};
+use crate::launch::{Outcome, as_child, child, fails};
 use crate::line::{learner, loader, plain, points};
 
 /// Trains, while rank 1 does `trouble` before its third step.
-fn train_with(ours: &Communicator, trouble: impl Fn() -> Result<(), BoxError>) -> Result<()> {
+pub(crate) fn train_with(ours: &Communicator, trouble: impl Fn() -> Result<()>) -> Result<()> {
     let mut trainer = plain(ours)?;
-    trainer.on(ITERATION_STARTED.once(3), |_| if ours.rank() == 1 { trouble() } else { Ok(()) })?;
+    trainer.on(ITERATION_STARTED.once(3), |_| {
+        if ours.rank() == 1 { Ok(trouble()?) } else { Ok(()) }
+    })?;
     trainer.run(loader(30, 6), Limit::epochs(2)).map(drop)
-}
-
-/// For what threads cannot do or survive.
-fn fails_as_processes(message: &str, main: impl FnOnce(Communicator) -> Result<()>) {
-    as_child(|| main(Communicator::from_env()?));
-    let scratch = tempfile::tempdir().unwrap();
-    if let Some(mut mpirun) = mpirun(2, scratch.path()) {
-        Outcome::of(&mut mpirun).assert_failed_with(message);
-    }
 }
 
 #[test]
@@ -53,26 +43,7 @@ fn a_panic() {
 
 #[test]
 fn a_collective_of_its_own() {
-    fails(3, r#"rank 1 called barrier "mine""#, |ours| {
-        train_with(&ours, || Ok(ours.barrier("mine")?))
-    });
-}
-
-#[test]
-fn a_death() {
-    fails_as_processes("process rank 1 with PID", |ours| train_with(&ours, || process::abort()));
-}
-
-#[test]
-fn a_hang() {
-    fails_as_processes("no answer from rank 1 within 5s", |ours| {
-        ours.barrier("both are up")?;
-        train_with(&ours.with_timeout(Duration::from_secs(5)), || {
-            loop {
-                thread::park();
-            }
-        })
-    });
+    fails(3, r#"rank 1 called barrier "mine""#, |ours| train_with(&ours, || ours.barrier("mine")));
 }
 
 #[test]

@@ -8,4 +8,9 @@ mod failures;
 #[path = "../../../crates/firebox-dist/tests/dist/launch.rs"]
 mod launch;
 mod line;
+mod measuring;
+#[cfg(feature = "mpi")]
+mod processes;
+mod resuming;
+mod stopping;
 mod training;

@@ -69,6 +69,23 @@ pub(crate) fn mpirun(size: usize, scratch: &Path) -> Option<Command> {
     Some(command)
 }
 
+pub(crate) fn hang() -> Result<()> {
+    loop {
+        thread::park();
+    }
+}
+
+/// Sends this process a signal, such as `TERM`.
+pub(crate) fn signal_self(name: &str) -> Result<()> {
+    let kill = format!("kill -{name} {}", process::id());
+    assert!(Command::new("sh").args(["-c", &kill]).status()?.success());
+    Ok(())
+}
+
+pub(crate) fn kill_self() -> Result<()> {
+    signal_self("KILL").and_then(|()| hang())
+}
+
 /// How a job ended.
 #[derive(Debug)]
 pub(crate) struct Outcome {
@@ -135,6 +152,20 @@ pub(crate) fn passes_in_folder(
     rank: impl Fn(Communicator, &Path) -> Result<()> + Sync,
 ) {
     on_each_transport(sizes, rank, |size, outcome| outcome.assert_finished(size));
+}
+
+/// Runs `rank` on two processes for each of `checks`, one job after the other in one folder. This is
+/// for what threads cannot do, or cannot survive.
+pub(crate) fn as_processes(
+    checks: &[fn(Outcome)],
+    rank: impl FnOnce(Communicator, &Path) -> Result<()>,
+) {
+    as_child(|| rank(Communicator::from_env()?, &env::temp_dir().join("job")));
+    let scratch = tempfile::tempdir().unwrap();
+    for check in checks {
+        let Some(mut mpirun) = mpirun(2, scratch.path()) else { return };
+        check(Outcome::of(&mut mpirun));
+    }
 }
 
 /// The job must end by itself, with `message`.

@@ -1,13 +1,12 @@
 //! What only processes can do: die, exit, and be stuck for good.
 
-use std::process::{self, Command};
-use std::thread;
+use std::process;
 use std::time::Duration;
 
 use firebox_core::Result;
 use firebox_dist::{Communicator, World};
 
-use crate::launch::{Outcome, as_child, mpirun, passes};
+use crate::launch::{Outcome, as_child, hang, kill_self, mpirun, passes};
 
 const SHORT: Duration = Duration::from_secs(2);
 
@@ -30,17 +29,6 @@ fn check(
         ours.barrier("start")?;
         if ours.rank() == 1 { odd(ours) } else { rest(ours) }
     });
-}
-
-fn hang() -> Result<()> {
-    loop {
-        thread::park();
-    }
-}
-
-fn kill_self() -> Result<()> {
-    Command::new("sh").args(["-c", &format!("kill -KILL {}", process::id())]).status()?;
-    hang()
 }
 
 #[test]
