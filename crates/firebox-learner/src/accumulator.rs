@@ -68,3 +68,22 @@ impl<B: Backend> Accumulator<B> {
         Ok(loaded)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use firebox_core::{Host, HostTensor};
+
+    use super::*;
+
+    fn gradients(values: &[(&str, f64)]) -> Tensors<HostTensor> {
+        values.iter().map(|&(path, value)| (path.into(), value.into())).collect()
+    }
+
+    #[test]
+    fn a_gradient_that_a_batch_lacks_counts_as_zero() {
+        let (host, mut group) = (Host::new(), Accumulator::default());
+        group.mix(&host, gradients(&[("both", 4.0), ("early", 4.0)]), 1.0).unwrap();
+        group.mix(&host, gradients(&[("both", 8.0), ("late", 8.0)]), 3.0).unwrap();
+        assert_eq!(group.mean, gradients(&[("both", 7.0), ("early", 1.0), ("late", 6.0)]));
+    }
+}

@@ -1,52 +1,57 @@
-use firebox_core::{Backend, Model, Persist, Record, Result, Tensors, Weights, ensure};
+use firebox_core::{Backend, Model, Persist, Record, Result, Tensors, ensure};
+
+use crate::Schedule;
 
 /// An exponential moving average of a model's trainable parameters.
-#[derive(Debug)]
-pub struct WeightAverage<B: Backend> {
+pub(crate) struct Average<B: Backend> {
     backend: B,
-    decay: f64,
-    average: Tensors<B::Tensor>,
+    decay: Box<dyn Schedule>,
+    parameters: Tensors<B::Tensor>,
 }
 
-impl<B: Backend> WeightAverage<B> {
-    /// An average that keeps `decay` of itself at each update. Fails unless that is in `[0, 1)`.
-    pub fn new(backend: B, decay: f64) -> Result<Self> {
-        ensure!(
-            (0.0..1.0).contains(&decay),
-            "the decay must be 0 or more and below 1, not {decay}"
-        );
-        Ok(Self { backend, decay, average: Tensors::new() })
+impl<B: Backend> Average<B> {
+    pub(crate) fn new(backend: B, decay: Box<dyn Schedule>) -> Self {
+        Self { backend, decay, parameters: Tensors::new() }
     }
 
-    /// Moves the average toward the model. The first update takes the parameters as they are.
-    pub fn update(&mut self, model: &impl Model<Backend = B>) -> Result<()> {
+    /// Empty before the first update.
+    pub(crate) fn parameters(&self) -> &Tensors<B::Tensor> {
+        &self.parameters
+    }
+
+    /// Apart from `update`, so that a bad value is refused before the model changes.
+    pub(crate) fn decay(&mut self, update: u64) -> Result<f64> {
+        let decay = self.decay.at(update)?;
+        ensure!(
+            (0.0..=1.0).contains(&decay),
+            "the decay of the weights' average must be from 0 to 1, not {decay}"
+        );
+        Ok(decay)
+    }
+
+    pub(crate) fn update(&mut self, model: &impl Model<Backend = B>, decay: f64) -> Result<()> {
         let trainable = model.trainable();
-        for (path, new) in model.weights()?.into_iter().filter(|(path, _)| trainable.contains(path))
-        {
-            let mixed = match self.average.get(&path) {
-                Some(old) => self.backend.axpby(self.decay, old, 1.0 - self.decay, &new)?,
+        let mut parameters = model.weights()?;
+        // A parameter that has been frozen since stays in the average, which goes on toward it.
+        parameters.retain(|path, _| trainable.contains(path) || self.parameters.contains_key(path));
+        for (path, new) in parameters {
+            let mixed = match self.parameters.get(&path) {
+                Some(old) => self.backend.axpby(decay, old, 1.0 - decay, &new)?,
                 None => new,
             };
-            self.average.insert(path, mixed);
+            self.parameters.insert(path, mixed);
         }
         Ok(())
     }
-
-    /// An evaluation copy of `model` with the averaged parameters and the model's own buffers.
-    pub fn eval<M: Model<Backend = B>>(&self, model: &M) -> Result<M::Eval> {
-        let mut copy = model.eval();
-        copy.replace_weights(self.average.clone())?;
-        Ok(copy)
-    }
 }
 
-impl<B: Backend> Persist for WeightAverage<B> {
+impl<B: Backend> Persist for Average<B> {
     fn save(&self) -> Result<Record> {
-        Ok(Record::new().with_tensors(self.backend.read_named(self.average.clone())?).shared())
+        Ok(Record::new().with_tensors(self.backend.read_named(self.parameters.clone())?).shared())
     }
 
     fn load(&mut self, record: &Record) -> Result<()> {
-        self.average = self.backend.upload_named(record.tensors())?;
+        self.parameters = self.backend.upload_named(record.tensors())?;
         Ok(())
     }
 }

@@ -1,11 +1,12 @@
 use std::fmt;
 
 use firebox_core::{
-    Backend, Model, Persist, Record, Result, TensorOf, Tensors, bail, ensure, scope,
+    Backend, Model, Persist, Record, Result, TensorOf, Tensors, Weights, bail, ensure, scope,
 };
 use firebox_dist::{Communicator, World};
 
 use crate::accumulator::Accumulator;
+use crate::average::Average;
 use crate::{Schedule, ranks};
 
 /// Turns losses into updates of a [`Model`].
@@ -30,6 +31,7 @@ pub struct Learner<M: Model> {
     schedule: Box<dyn Schedule>,
     group_size: u64,
     max_norm: Option<f64>,
+    average: Option<Average<M::Backend>>,
     communicator: Option<Communicator>,
     batch_weight: f64,
     pending: Accumulator<M::Backend>,
@@ -50,6 +52,7 @@ impl<M: Model> Learner<M> {
             schedule: Box::new(learning_rate),
             group_size: 1,
             max_norm: None,
+            average: None,
             communicator: None,
             batch_weight: 1.0,
             pending: Accumulator::default(),
@@ -72,6 +75,28 @@ impl<M: Model> Learner<M> {
     #[must_use]
     pub fn clip_norm(self, max_norm: f64) -> Self {
         Self { max_norm: Some(max_norm), ..self }
+    }
+
+    /// Keeps an exponential moving average of the trainable parameters, for
+    /// [`averaged`](Self::averaged). It starts as the parameters after the first update, and keeps
+    /// `decay` of itself at each later one. That is a number from 0 to 1, or a [`Schedule`] over the
+    /// updates.
+    ///
+    /// ```
+    /// use firebox_core::{Host, Weights, testing::LineModel};
+    /// use firebox_learner::Learner;
+    ///
+    /// let mut learner = Learner::new(LineModel::new(Host::new(), 0.0, 0.0), 0.1).average(0.99);
+    /// for _ in 0..3 {
+    ///     let loss = learner.module().loss(&[(0.0, 1.0)]);
+    ///     learner.optimize(loss)?;
+    /// }
+    /// assert!(learner.averaged()?.module().forward(0.0) < learner.module().forward(0.0));
+    /// # Ok::<(), firebox_core::Error>(())
+    /// ```
+    #[must_use]
+    pub fn average(self, decay: impl Schedule + 'static) -> Self {
+        Self { average: Some(Average::new(self.model.backend().clone(), Box::new(decay))), ..self }
     }
 }
 
@@ -108,6 +133,7 @@ impl<M: Model> Learner<M> {
                 "the norm to clip gradients to must be above 0, not {max_norm}"
             );
         }
+        let decay = self.average.as_mut().map(|average| average.decay(self.updates)).transpose()?;
         let communicator = self.communicator()?;
         let pending = std::mem::take(&mut self.pending);
         let mut gradients = match communicator {
@@ -127,7 +153,10 @@ impl<M: Model> Learner<M> {
         }
         self.model.step(rate, gradients)?;
         (self.updates, self.last_rate) = (update, Some(rate));
-        Ok(())
+        match self.average.as_mut().zip(decay) {
+            Some((average, decay)) => average.update(&self.model, decay),
+            None => Ok(()),
+        }
     }
 
     /// Sets how much the next batches count, usually by their number of samples. The default is 1.
@@ -192,6 +221,34 @@ impl<M: Model> Learner<M> {
         self.model.eval()
     }
 
+    /// Like [`eval`](Self::eval), with the [average](Self::average) of the parameters and the
+    /// model's own buffers. Fails if no average is kept.
+    pub fn averaged(&self) -> Result<M::Eval> {
+        let Some(average) = &self.average else {
+            bail!("this learner keeps no average of its weights: add `.average(decay)`");
+        };
+        let mut copy = self.model.eval();
+        copy.replace_weights(average.parameters().clone())?;
+        Ok(copy)
+    }
+
+    /// The path of a trainable parameter that holds a NaN or an infinity, or whose gradient in an
+    /// unfinished group does. This takes one round trip to the device.
+    pub fn find_non_finite(&self) -> Result<Option<String>> {
+        let (backend, trainable) = (self.model.backend(), self.model.trainable());
+        let mut parameters = self.model.weights()?;
+        parameters.retain(|path, _| trainable.contains(path));
+        let tensors = || parameters.iter().chain(&self.pending.mean);
+        let counts = tensors().map(|(_, tensor)| backend.count_non_finite(tensor));
+        let counts = backend.read_many(&counts.collect::<Result<Vec<_>>>()?)?;
+        for ((path, _), count) in tensors().zip(counts) {
+            if count.to_scalar()? > 0.0 {
+                return Ok(Some(path.clone()));
+            }
+        }
+        Ok(None)
+    }
+
     /// The model, to read its weights.
     pub fn model(&self) -> &M {
         &self.model
@@ -234,11 +291,15 @@ impl<M: Model> Learner<M> {
     }
 }
 
-/// The model is the child `model`, saved once for all ranks. Gradients of a group that is not yet
+/// The children `model` and `average` are saved once for all ranks. Gradients of a group that is not yet
 /// complete are each rank's own.
 impl<M: Model> Persist for Learner<M> {
     fn save(&self) -> Result<Record> {
-        Record::new()
+        let record = match &self.average {
+            Some(average) => Record::new().with_part("average", average)?,
+            None => Record::new(),
+        };
+        record
             .with_child("model", self.model.save()?.shared())
             .with_child("pending", self.pending.save(self.model.backend())?)
             .with("group_size", &self.group_size)?
@@ -255,7 +316,14 @@ impl<M: Model> Persist for Learner<M> {
         let Some(first) = records.first() else { bail!("there is no saved state") };
         let (saved, held): (u64, _) = (first.get("group_size")?, self.group_size);
         ensure!(saved == held, "it accumulated gradients over {saved} batches, not {held}");
+        ensure!(
+            self.average.is_none() || first.children().contains_key("average"),
+            "it kept no average of the weights"
+        );
         first.load_part("model", &mut self.model)?;
+        if let Some(average) = &mut self.average {
+            first.load_part("average", average)?;
+        }
         let pending: Vec<_> = records.iter().map(|r| r.child("pending")).collect::<Result<_>>()?;
         self.pending = Accumulator::load(self.model.backend(), &pending, rank)?;
         self.updates = first.get("updates")?;

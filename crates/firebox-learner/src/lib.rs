@@ -7,6 +7,5 @@ mod learner;
 mod ranks;
 pub mod schedule;
 
-pub use average::WeightAverage;
 pub use learner::Learner;
 pub use schedule::Schedule;

@@ -10,7 +10,7 @@ pub use firebox_engine::{
     Attachment, Counters, Cx, Data, Engine, Handle, IntoData, Limit, Metrics, Outcome, Position,
     Reading, Refusal, Saved, Snapshot, Source, Stage, Start, State, Stream,
 };
-pub use firebox_learner::{Learner, Schedule, WeightAverage, schedule};
+pub use firebox_learner::{Learner, Schedule, schedule};
 
 #[doc(inline)]
 pub use {
