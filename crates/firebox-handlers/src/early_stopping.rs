@@ -86,7 +86,7 @@ impl<B, U, T, O> Attachment<B, U, T, O> for EarlyStopping {
     }
 
     fn state(&mut self) -> Option<&mut dyn Persist> {
-        Some(&mut self.0.history)
+        Some(&mut self.0)
     }
 
     fn start(&mut self, _: &mut Cx<'_, B, U, T, O>, start: Start) -> Result<()> {

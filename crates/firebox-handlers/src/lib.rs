@@ -3,26 +3,48 @@
 mod checkpoint;
 mod dump;
 mod early_stopping;
+mod epoch_outputs;
 mod log;
 mod measure;
 mod optimize;
+mod plateau;
 mod profile;
 mod progress;
+mod rate_finder;
+mod scheduled;
 mod short;
+mod stop_on_nan;
+mod stopwatch;
 mod supervised;
+mod time_limit;
+mod timer;
 mod validate;
 mod watch;
 
 pub use checkpoint::Checkpoint;
 pub use dump::Dump;
 pub use early_stopping::EarlyStopping;
+pub use epoch_outputs::{EpochOutputs, Outputs};
 pub use log::{HistogramMonitor, LearningRateMonitor, Log, NormMonitor, ThroughputMonitor};
 pub use measure::Measure;
 pub use optimize::{Optimize, trainer};
+pub use plateau::ReduceOnPlateau;
 pub use profile::Profile;
 pub use progress::Progress;
+pub use rate_finder::{RateCurve, RateFinder};
+pub use scheduled::Scheduled;
+pub use stop_on_nan::{NonFinite, StopOnNan};
 pub use supervised::{Supervised, supervised_evaluator, supervised_trainer};
+pub use time_limit::TimeLimit;
+pub use timer::Timer;
 pub use validate::{VALIDATION_COMPLETED, VALIDATION_STARTED, Validate};
+
+/// Puts a number into the user's state.
+type Apply<U> = Box<dyn FnMut(&mut U, f64)>;
+
+/// Takes tensors from a step's output.
+type Select<B, O> =
+    Box<dyn FnMut(&O) -> firebox_metrics::Input<<B as firebox_core::Backend>::Tensor>>;
 
 /// Finds a learner in the user's state.
 type Locate<U, M> = fn(&mut U) -> &mut firebox_learner::Learner<M>;

@@ -1,12 +1,13 @@
 use std::fmt;
 
-use firebox_core::{Backend, BoxError, Model, Result};
+use firebox_core::{Backend, BoxError, Error, Model, Result};
 use firebox_engine::{Attachment, Cx, Engine, Stage, Start};
 use firebox_events::{
     COMPLETED, EPOCH_COMPLETED, ITERATION_STARTED, TERMINATE, TERMINATE_EPOCH, Trigger,
 };
 use firebox_learner::Learner;
 
+use crate::stop_on_nan::{NonFinite, WEIGHTS_QUESTIONED};
 use crate::{Locate, VALIDATION_STARTED};
 
 /// An engine that trains `learner` with `step`, with [`Optimize`] attached.
@@ -64,6 +65,7 @@ impl<B: Backend, U, M: Model, T, O> Attachment<B, U, T, O> for Optimize<U, M> {
             | EPOCH_COMPLETED
             | TERMINATE
             | COMPLETED
+            | WEIGHTS_QUESTIONED
     }
 
     fn stage(&self) -> Stage {
@@ -76,11 +78,16 @@ impl<B: Backend, U, M: Model, T, O> Attachment<B, U, T, O> for Optimize<U, M> {
     }
 
     fn handle(&mut self, cx: &mut Cx<'_, B, U, T, O>) -> Result<()> {
-        let (event, batch_size) = (cx.event(), cx.batch_size());
+        let (event, iteration, batch_size) = (cx.event(), cx.iteration(), cx.batch_size());
         let learner = (self.locate)(cx.user);
         if event == Some(ITERATION_STARTED) {
             learner.set_batch_weight(batch_size.unwrap_or(1));
             return Ok(());
+        }
+        if event == Some(WEIGHTS_QUESTIONED) {
+            let found =
+                learner.find_non_finite()?.map(|path| NonFinite::in_parameter(path, iteration));
+            return found.map_or(Ok(()), |found| Err(Error::new(found)));
         }
         // A validation in mid-group must not change the training.
         if event != Some(VALIDATION_STARTED) {

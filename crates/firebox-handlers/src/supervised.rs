@@ -24,15 +24,19 @@ impl<T: Tensor> Supervised<T> {
 
     /// The loss and the number of samples that it is the mean of, as an average takes them.
     pub fn weighted_loss(&self) -> (T, usize) {
-        (self.loss.clone(), self.target.shape().first().copied().unwrap_or(1))
+        (self.loss.clone(), samples(&self.target))
     }
+}
+
+fn samples(target: &impl Tensor) -> usize {
+    target.shape().first().copied().unwrap_or(1)
 }
 
 type SupervisedEngine<'e, W, U, T> =
     Engine<'e, <W as Weights>::Backend, U, T, Supervised<TensorOf<W>>>;
 
 /// A [`trainer`] whose step optimizes the loss of `forward`, which returns the loss, the prediction
-/// and the target.
+/// and the target. If the data does not tell a batch's size, the target's first dimension does.
 pub fn supervised_trainer<'e, M, T, P, Y>(
     learner: Learner<M>,
     forward: impl Fn(&M::Module, &T) -> (M::Loss, P, Y) + 'e,
@@ -47,7 +51,10 @@ where
             let _scope = scope::enter(scope::FORWARD);
             forward(cx.user.module(), batch)
         };
-        let (prediction, target) = (prediction.into(), target.into());
+        let (prediction, target): (_, TensorOf<M>) = (prediction.into(), target.into());
+        if cx.batch_size().is_none() {
+            cx.user.set_batch_weight(samples(&target));
+        }
         Ok(Supervised { loss: cx.user.optimize(loss)?, prediction, target })
     })
 }

@@ -1,6 +1,6 @@
 //! Follows one metric, for the handlers that act when it stops improving.
 
-use firebox_core::{Context, Plain, Record, Result, bail, ensure};
+use firebox_core::{Context, Plain, Record, Result, bail, ensure, persist_fields};
 use firebox_engine::{Cx, Reading, Start};
 use firebox_events::{EPOCH_COMPLETED, ITERATION_COMPLETED, Trigger};
 use serde::{Deserialize, Serialize};
@@ -23,6 +23,8 @@ pub(crate) struct Watch {
     pub(crate) on: Option<Trigger>,
     pub(crate) history: Plain<History>,
 }
+
+persist_fields!(Watch { history });
 
 /// The same on every rank.
 #[derive(Debug, Default, Serialize, Deserialize)]

@@ -4,8 +4,15 @@
 
 mod dump;
 mod early_stopping;
+mod epoch_outputs;
 mod log;
+mod plateau;
 mod profile;
 mod progress;
+mod rate_finder;
+mod scheduled;
+mod stop_on_nan;
 mod support;
+mod time;
+mod training;
 mod validate;

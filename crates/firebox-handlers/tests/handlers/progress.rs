@@ -6,7 +6,7 @@ use firebox_engine::{Attachment, Cx, Engine, Limit, Metrics};
 use firebox_events::{ITERATION_COMPLETED, Trigger};
 use firebox_handlers::{EarlyStopping, Progress};
 
-use crate::support::{Paper, Remote, Shelf, assert_fails, counter, scoring};
+use crate::support::{Paper, Remote, Shelf, assert_fails, counter, scoring, snapshot_of};
 
 const NEVER: Duration = Duration::MAX;
 
@@ -85,11 +85,8 @@ fn it_says_why_a_run_stops() -> Result<()> {
 
 #[test]
 fn a_resumed_run_shows_its_true_position() -> Result<()> {
-    let mut first = with_loss();
-    let shelf = first.attach(Shelf::on(ITERATION_COMPLETED.once(6)))?;
-    first.run([0; 4], Limit::epochs(2))?;
-    let (_, snapshot) = first.detach(shelf).unwrap().kept.remove(0);
-
+    let sixth = ITERATION_COMPLETED.once(6);
+    let snapshot = snapshot_of(with_loss(), vec![0; 4], Limit::epochs(2), sixth)?;
     let paper = Paper::default();
     let mut second = with_loss().with(Shelf::holding(snapshot))?;
     second.attach(onto(&paper, Duration::ZERO))?;

@@ -6,10 +6,12 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use firebox_core::testing::LineModel;
 use firebox_core::{Backend, Host, HostTensor, Persist, Record, Result};
 use firebox_engine::{Attachment, Cx, Engine, Limit, Saved, Snapshot};
 use firebox_events::{EPOCH_COMPLETED, ITERATION_COMPLETED, Trigger};
-use firebox_handlers::Validate;
+use firebox_handlers::{Validate, trainer};
+use firebox_learner::{Learner, Schedule};
 
 /// Keeps a snapshot in memory whenever its trigger matches.
 pub(crate) struct Shelf {
@@ -136,6 +138,37 @@ pub(crate) fn scoring(score: impl Fn(u64) -> f64 + 'static) -> Validate<Host, u6
         Ok(())
     });
     Validate::new(evaluator, [0], |count: &u64| *count)
+}
+
+pub(crate) type Point = (f64, f64);
+
+pub(crate) const POINTS: [Point; 5] =
+    [(0.0, 1.0), (1.0, 3.5), (-1.0, -1.0), (0.5, 2.0), (2.0, 4.0)];
+
+pub(crate) fn line_learner(rate: impl Schedule + 'static) -> Learner<LineModel> {
+    Learner::new(LineModel::new(Host::new(), 0.0, 0.0), rate)
+}
+
+/// Fits a line, one point in each step. The output is the loss.
+pub(crate) fn line_trainer(
+    learner: Learner<LineModel>,
+) -> Result<Engine<'static, Host, Learner<LineModel>, Point, HostTensor>> {
+    trainer(learner, |cx, point| {
+        let loss = cx.user.module().loss(&[*point]);
+        Ok(cx.user.optimize(loss)?)
+    })
+}
+
+/// The first snapshot that `engine` takes when `trigger` matches.
+pub(crate) fn snapshot_of<B: Backend, U: Persist, T: Clone + 'static, O>(
+    mut engine: Engine<'static, B, U, T, O>,
+    data: Vec<T>,
+    limit: Limit,
+    trigger: Trigger,
+) -> Result<Record> {
+    let shelf = engine.attach(Shelf::on(trigger))?;
+    engine.run(data, limit)?;
+    Ok(engine.detach(shelf).unwrap().kept.remove(0).1)
 }
 
 /// Text that a test can read while a handler still writes to it.

@@ -1,0 +1,215 @@
+use std::fmt;
+
+use firebox_core::{Backend, BoxError, HostTensor, Persist, Record, Result, Tensor, bail, ensure};
+use firebox_engine::{Attachment, Cx, Metrics, Stage, Start};
+use firebox_events::{EPOCH_COMPLETED, EPOCH_STARTED, ITERATION_COMPLETED, Trigger};
+use firebox_metrics::{Input, IntoInput};
+
+use crate::Select;
+
+/// How much may wait on the device to be read.
+const MAX_UNREAD_BATCHES: usize = 256;
+const MAX_UNREAD_BYTES: usize = 16 << 20;
+
+type Consumer<B, U, T, O> =
+    Box<dyn FnMut(&mut Cx<'_, B, U, T, O>, &Outputs) -> Result<(), BoxError>>;
+
+/// Keeps tensors from each output of the current epoch in main memory, and in checkpoints.
+///
+/// The device is read for many batches at once. Each rank keeps its own outputs; after a resume on
+/// another number of ranks, rank 0 has all that came before.
+///
+/// ```
+/// use firebox_core::Host;
+/// use firebox_engine::{Engine, Limit};
+/// use firebox_handlers::EpochOutputs;
+///
+/// let mut engine = Engine::new(Host::new(), (), |_, x: &f64| Ok(vec![*x, -x]));
+/// let kept = engine.attach(EpochOutputs::new("signs", Vec::<f64>::clone))?;
+/// engine.run([1.0, 2.0], Limit::epochs(3))?;
+/// let all = engine.attachment(kept).unwrap().outputs().joined(0)?;
+/// assert_eq!(all.to_f64s(), [1.0, -1.0, 2.0, -2.0]);
+/// # Ok::<(), firebox_core::Error>(())
+/// ```
+pub struct EpochOutputs<B: Backend, U, T, O> {
+    name: String,
+    select: Select<B, O>,
+    consumer: Option<Consumer<B, U, T, O>>,
+    outputs: Outputs,
+    backend: Option<B>,
+    unread: Vec<Vec<B::Tensor>>,
+    unread_bytes: usize,
+}
+
+impl<B: Backend, U, T, O> EpochOutputs<B, U, T, O> {
+    /// Keeps the tensor, or the tuple of tensors, that `select` takes from each output.
+    pub fn new<I: IntoInput<B::Tensor, Via>, Via>(
+        name: &str,
+        mut select: impl FnMut(&O) -> I + 'static,
+    ) -> Self {
+        Self {
+            name: format!("epoch outputs {name}"),
+            select: Box::new(move |output| Input::new(select(output))),
+            consumer: None,
+            outputs: Outputs::default(),
+            backend: None,
+            unread: Vec::new(),
+            unread_bytes: 0,
+        }
+    }
+
+    /// Hands the outputs to `consumer` at the end of each epoch, in time to publish metrics.
+    #[must_use]
+    pub fn after_epoch(
+        self,
+        consumer: impl FnMut(&mut Cx<'_, B, U, T, O>, &Outputs) -> Result<(), BoxError> + 'static,
+    ) -> Self {
+        Self { consumer: Some(Box::new(consumer)), ..self }
+    }
+
+    /// The outputs of the latest epoch, as far as it went.
+    pub fn outputs(&self) -> &Outputs {
+        &self.outputs
+    }
+
+    fn add(&mut self, backend: &B, output: &O) -> Result<()> {
+        let parts = (self.select)(output);
+        let parts = (0..parts.part_count()).map(|index| parts.on_device(backend, index));
+        let parts = parts.collect::<Result<Vec<_>>>()?;
+        let bytes = |part: &B::Tensor| part.shape().iter().product::<usize>() * part.dtype().size();
+        self.unread_bytes += parts.iter().map(bytes).sum::<usize>();
+        self.unread.push(parts);
+        if self.unread.len() >= MAX_UNREAD_BATCHES || self.unread_bytes >= MAX_UNREAD_BYTES {
+            self.read()?;
+        }
+        Ok(())
+    }
+
+    fn read(&mut self) -> Result<()> {
+        let Some(backend) = self.backend.as_ref().filter(|_| !self.unread.is_empty()) else {
+            return Ok(());
+        };
+        let mut read = backend.read_many(&self.unread.concat())?.into_iter();
+        let batches = self.unread.drain(..).map(|parts| read.by_ref().take(parts.len()).collect());
+        self.outputs.0.extend(batches);
+        self.unread_bytes = 0;
+        Ok(())
+    }
+
+    fn forget_unread(&mut self) {
+        (self.unread, self.unread_bytes) = (Vec::new(), 0);
+    }
+}
+
+impl<B: Backend, U, T, O> Attachment<B, U, T, O> for EpochOutputs<B, U, T, O> {
+    fn name(&self) -> String {
+        self.name.clone()
+    }
+
+    fn trigger(&self) -> Trigger {
+        EPOCH_STARTED | ITERATION_COMPLETED | EPOCH_COMPLETED
+    }
+
+    fn stage(&self) -> Stage {
+        Stage::Measure
+    }
+
+    fn state(&mut self) -> Option<&mut dyn Persist> {
+        Some(&mut self.outputs)
+    }
+
+    fn start(&mut self, cx: &mut Cx<'_, B, U, T, O>, start: Start) -> Result<()> {
+        self.backend = Some(cx.backend().clone());
+        // Only a run that failed leaves any behind.
+        self.forget_unread();
+        if start == Start::Fresh {
+            self.outputs.0.clear();
+        }
+        Ok(())
+    }
+
+    fn handle(&mut self, cx: &mut Cx<'_, B, U, T, O>) -> Result<()> {
+        if cx.event() == Some(EPOCH_STARTED) {
+            self.forget_unread();
+            self.outputs.0.clear();
+        } else if cx.event() == Some(EPOCH_COMPLETED) {
+            self.read()?;
+            if let Some(consumer) = &mut self.consumer {
+                consumer(cx, &self.outputs)?;
+            }
+        } else if let Some(output) = cx.output().filter(|_| !cx.is_filler()) {
+            self.add(cx.backend(), output)?;
+        }
+        Ok(())
+    }
+
+    fn settle(&mut self, _: &mut Metrics) -> Result<()> {
+        self.read()
+    }
+}
+
+impl<B: Backend, U, T, O> fmt::Debug for EpochOutputs<B, U, T, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("EpochOutputs").field("name", &self.name).finish_non_exhaustive()
+    }
+}
+
+/// What [`EpochOutputs`] has kept.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Outputs(Vec<Vec<HostTensor>>);
+
+impl Outputs {
+    /// The tensors of each batch, in order.
+    pub fn batches(&self) -> impl ExactSizeIterator<Item = &[HostTensor]> {
+        self.0.iter().map(Vec::as_slice)
+    }
+
+    /// The tensors at position `part` of all batches, joined along their first dimension. One with
+    /// no dimension counts as one row.
+    ///
+    /// Fails if there is no batch, or if they differ in type or in another dimension.
+    pub fn joined(&self, part: usize) -> Result<HostTensor> {
+        let (mut layout, mut rows, mut bytes) = (None, 0, Vec::new());
+        for batch in &self.0 {
+            let Some(tensor) = batch.get(part) else {
+                bail!("there is no part {part} in outputs of {} part(s)", batch.len());
+            };
+            let (count, row) = tensor.shape().split_first().unwrap_or((&1, &[]));
+            let (dtype, first_row) = *layout.get_or_insert((tensor.dtype(), row));
+            ensure!(
+                (tensor.dtype(), row) == (dtype, first_row),
+                "rows of {}{row:?} cannot be joined to rows of {dtype}{first_row:?}",
+                tensor.dtype()
+            );
+            rows += count;
+            bytes.extend_from_slice(tensor.bytes());
+        }
+        let Some((dtype, row)) = layout else { bail!("there are no outputs to join") };
+        HostTensor::from_bytes(dtype, [&[rows], row].concat(), bytes)
+    }
+}
+
+impl Persist for Outputs {
+    fn save(&self) -> Result<Record> {
+        let tensors = self.0.iter().flatten().cloned().enumerate();
+        Record::new()
+            .with_tensors(tensors.map(|(index, tensor)| (index.to_string(), tensor)))
+            .with("parts", &Vec::from_iter(self.0.iter().map(Vec::len)))
+    }
+
+    fn load(&mut self, record: &Record) -> Result<()> {
+        self.load_from_ranks(&[record], 0)
+    }
+
+    fn load_from_ranks(&mut self, records: &[&Record], rank: usize) -> Result<()> {
+        let mut batches = Vec::new();
+        for record in records.iter().filter(|_| rank == 0) {
+            let mut tensors = (0u64..).map(|index| record.tensor(&index.to_string()).cloned());
+            for parts in record.get::<Vec<usize>>("parts")? {
+                batches.push(tensors.by_ref().take(parts).collect::<Result<_>>()?);
+            }
+        }
+        self.0 = batches;
+        Ok(())
+    }
+}

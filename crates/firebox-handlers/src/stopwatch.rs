@@ -1,0 +1,35 @@
+use std::time::{Duration, Instant};
+
+use firebox_core::{Persist, Record, Result};
+
+/// Adds up time across pauses and resumes. A load leaves it stopped.
+#[derive(Debug, Default)]
+pub(crate) struct Stopwatch {
+    before: Duration,
+    since: Option<Instant>,
+}
+
+impl Stopwatch {
+    pub(crate) fn start(&mut self) {
+        self.since.get_or_insert_with(Instant::now);
+    }
+
+    pub(crate) fn stop(&mut self) {
+        *self = Self { before: self.read(), since: None };
+    }
+
+    pub(crate) fn read(&self) -> Duration {
+        self.before.saturating_add(self.since.map_or(Duration::ZERO, |since| since.elapsed()))
+    }
+}
+
+impl Persist for Stopwatch {
+    fn save(&self) -> Result<Record> {
+        Record::new().with("elapsed", &self.read())
+    }
+
+    fn load(&mut self, record: &Record) -> Result<()> {
+        *self = Self { before: record.get("elapsed")?, since: None };
+        Ok(())
+    }
+}
