@@ -1,0 +1,16 @@
+//! Checkpoints of whole runs on the `Host` backend.
+#![cfg(unix)]
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod child;
+mod counter;
+mod disk;
+mod ending;
+mod every_point;
+mod job;
+mod keeping;
+mod ranks;
+mod refusals;
+mod signals;
+mod starting_again;
+mod support;
