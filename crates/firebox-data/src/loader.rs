@@ -129,6 +129,22 @@ impl<I: 'static, T: 'static> Loader<I, T> {
     }
 }
 
+impl<I: 'static, T: Send + 'static> Loader<I, T> {
+    /// The batches of one pass, without an engine: those that a lone process with seed 0 gets first.
+    ///
+    /// ```
+    /// let loader = firebox_data::Loader::new(vec!['a', 'b', 'c'], 2);
+    /// let batches = loader.batches()?.collect::<Result<Vec<_>, _>>()?;
+    /// assert_eq!(batches, [vec!['a', 'b'], vec!['c']]);
+    /// # Ok::<(), firebox_core::Error>(())
+    /// ```
+    pub fn batches(&self) -> Result<impl Iterator<Item = Result<T>> + use<I, T>> {
+        let mut loader = self.clone();
+        loader.open(&Position::default())?;
+        Ok(std::iter::from_fn(move || loader.next().transpose()))
+    }
+}
+
 impl<I: 'static, T: Send + 'static> Source<T> for Loader<I, T> {
     fn open(&mut self, position: &Position) -> Result<()> {
         self.close();

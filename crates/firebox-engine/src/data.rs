@@ -1,21 +1,23 @@
 use std::fmt;
 
-use firebox_core::{BoxError, Result, ensure};
+use firebox_core::{BoxError, Result};
 
-use crate::{Position, Source, Stream};
+use crate::iterators::{Generate, Onward, Replay};
+use crate::{Source, Stream};
 
 /// What an engine runs on.
 ///
 /// | To run on | pass | Each pass |
 /// |---|---|---|
-/// | a collection, a range or any iterator that is `Clone` | itself | starts again |
+/// | a collection, a range or any iterator that is `Clone` | itself | starts again, unless it is endless |
 /// | any other iterator | `&mut` to it, or [`Data::once`] | goes on where it was |
-/// | something that can be read again, such as a file | [`Data::stream`] | starts again |
+/// | something that can be read again, such as a file | [`Data::stream`] or [`Data::try_stream`] | starts again |
 /// | endless random batches | [`Data::generate`] | never ends |
 /// | a loader or another [`Source`] | itself | is up to the source |
 /// | nothing | [`Data::none`] | never ends |
 ///
-/// With several ranks only a loader deals out shares; everything else is each rank's own data.
+/// A collection is cloned for each pass, so pass a large one by reference. With several ranks only
+/// a loader deals out shares; everything else is each rank's own data.
 pub struct Data<'e, T> {
     pub(crate) source: Box<dyn Source<T> + 'e>,
     pub(crate) is_none: bool,
@@ -33,12 +35,14 @@ impl<'e, T> Data<'e, T> {
     where
         T: Default + 'e,
     {
-        Self { is_none: true, ..Self::once(std::iter::repeat_with(T::default)) }
+        Self { is_none: true, ..Self::stream(|| std::iter::repeat_with(T::default)) }
     }
 
-    /// An iterator that is read only once. A resume reads past the batches that were used.
+    /// An iterator that is read only once, and dropped when the run ends. A resume reads past the
+    /// batches that were used.
     pub fn once(batches: impl IntoIterator<Item = T, IntoIter: 'e>) -> Self {
-        Self::new(Once { batches: Some(batches.into_iter()), taken: 0 })
+        let mut batches = Some(batches.into_iter());
+        Self::new(Onward::new(move || batches.take()))
     }
 
     /// Batches of unknown number, which `open` yields anew for each pass. A resume reads past the
@@ -50,10 +54,30 @@ impl<'e, T> Data<'e, T> {
         Self::replay(open, None)
     }
 
+    /// Like [`stream`](Self::stream), where opening and each batch can fail.
+    ///
+    /// ```
+    /// use std::io::{BufRead, BufReader};
+    /// # use firebox_engine::{Data, Engine, Limit};
+    ///
+    /// let lines = Data::try_stream(|| Ok(BufReader::new(std::fs::File::open("missing")?).lines()));
+    /// let mut engine = Engine::new(firebox_core::Host::new(), (), |_, _: &String| Ok(()));
+    /// let error = engine.run(lines, Limit::epochs(2)).unwrap_err();
+    /// assert!(error.find::<std::io::Error>().is_some());
+    /// ```
+    pub fn try_stream<I, E>(mut open: impl FnMut() -> Result<I, BoxError> + 'e) -> Self
+    where
+        I: IntoIterator<Item = Result<T, E>, IntoIter: 'e>,
+        E: Into<BoxError>,
+    {
+        let open = move || Ok(open()?.into_iter().map(|batch| batch.map_err(Into::into)));
+        Self::new(Replay::new(open, None))
+    }
+
     /// Endless batches, each made from a random stream of its own that depends on the seed, the
     /// rank and its position. A resume skips nothing.
     pub fn generate(make: impl FnMut(&mut Stream) -> Result<T, BoxError> + 'e) -> Self {
-        Self::new(Generate { make, position: Position::default() })
+        Self::new(Generate::new(make))
     }
 
     /// Adds to the description by which a checkpoint tells this data from other data.
@@ -66,7 +90,7 @@ impl<'e, T> Data<'e, T> {
     where
         I: IntoIterator<Item = T, IntoIter: 'e>,
     {
-        Self::new(Replay { open: move || open().into_iter(), batches: None, len })
+        Self::new(Replay::new(move || Ok(open().into_iter().map(|batch| Ok(batch))), len))
     }
 
     pub(crate) fn identity(&self) -> String {
@@ -87,7 +111,9 @@ impl<T> fmt::Debug for Data<'_, T> {
 /// Anything that can become [`Data`]. `Kind` is inferred; it only keeps the implementations apart.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not data with batches of type `{T}`",
-    note = "pass a collection, a `Clone` iterator or a loader; wrap other iterators in `Data::once`"
+    label = "the step takes `&{T}`",
+    note = "pass a collection, a `Clone` iterator or a loader (a clone, not a reference)",
+    note = "wrap any other iterator in `Data::once`"
 )]
 pub trait IntoData<'e, T, Kind> {
     /// Converts to [`Data`].
@@ -121,7 +147,7 @@ where
 {
     fn into_data(self) -> Data<'e, T> {
         match self.clone().into_iter().size_hint() {
-            (usize::MAX, None) => Data::once(self),
+            (usize::MAX, None) => Data::new(Onward::new(move || Some(self.clone().into_iter()))),
             (least, most) => {
                 Data::replay(move || self.clone(), (most == Some(least)).then_some(least as u64))
             }
@@ -132,95 +158,5 @@ where
 impl<'e, T, I: Iterator<Item = T>> IntoData<'e, T, kind::Iterator> for &'e mut I {
     fn into_data(self) -> Data<'e, T> {
         Data::once(self)
-    }
-}
-
-fn skip(batches: &mut impl Iterator, count: u64) -> Result<()> {
-    if let Some(last) = count.checked_sub(1) {
-        let found = usize::try_from(last).ok().and_then(|last| batches.nth(last));
-        ensure!(found.is_some(), "the data ends before the {count} batches that were already used");
-    }
-    Ok(())
-}
-
-struct Replay<F, I> {
-    open: F,
-    batches: Option<I>,
-    len: Option<u64>,
-}
-
-impl<F: FnMut() -> I, I: Iterator> Source<I::Item> for Replay<F, I> {
-    fn open(&mut self, position: &Position) -> Result<()> {
-        self.close();
-        skip(self.batches.insert((self.open)()), position.offset)
-    }
-
-    #[inline]
-    fn next(&mut self) -> Result<Option<I::Item>> {
-        Ok(self.batches.as_mut().and_then(Iterator::next))
-    }
-
-    fn len(&self, _: &Position) -> Option<u64> {
-        self.len
-    }
-
-    fn identity(&self) -> String {
-        self.len.map_or_else(|| "a stream".into(), |len| format!("a collection of {len} batches"))
-    }
-
-    fn close(&mut self) {
-        self.batches = None;
-    }
-}
-
-struct Once<I> {
-    batches: Option<I>,
-    taken: u64,
-}
-
-impl<I: Iterator> Source<I::Item> for Once<I> {
-    fn open(&mut self, position: &Position) -> Result<()> {
-        if let Some(batches) = &mut self.batches {
-            skip(batches, position.taken.saturating_sub(self.taken))?;
-        }
-        self.taken = self.taken.max(position.taken);
-        Ok(())
-    }
-
-    #[inline]
-    fn next(&mut self) -> Result<Option<I::Item>> {
-        let batch = self.batches.as_mut().and_then(Iterator::next);
-        self.taken += u64::from(batch.is_some());
-        Ok(batch)
-    }
-
-    fn identity(&self) -> String {
-        "an iterator".into()
-    }
-
-    fn close(&mut self) {
-        self.batches = None;
-    }
-}
-
-struct Generate<F> {
-    make: F,
-    position: Position,
-}
-
-impl<T, F: FnMut(&mut Stream) -> Result<T, BoxError>> Source<T> for Generate<F> {
-    fn open(&mut self, position: &Position) -> Result<()> {
-        self.position = *position;
-        Ok(())
-    }
-
-    fn next(&mut self) -> Result<Option<T>> {
-        let Position { seed, rank, pass, offset, .. } = self.position;
-        self.position.offset += 1;
-        Ok(Some((self.make)(&mut Stream::new(seed, "generate", [rank as u64, pass, offset]))?))
-    }
-
-    fn identity(&self) -> String {
-        "generated batches".into()
     }
 }

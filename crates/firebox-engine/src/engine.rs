@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::cx::{Call, Run};
 use crate::feed::Feed;
 use crate::hooks::{Body, Hook, attachments};
-use crate::phases::Loop;
+use crate::phases::{Loop, Phase};
 use crate::requests::{Ending, Requests, Termination};
 use crate::{Attachment, Counters, Cx, Handle, IntoData, Limit, Stage, State};
 
@@ -280,7 +280,8 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
         self.launch(None, limit)
     }
 
-    /// Makes the next run start over, even after an interrupt. The user's state stays as it is.
+    /// Makes the next run start over, even after an interrupt, unless it finds a checkpoint. The
+    /// user's state stays as it is.
     pub fn reset(&mut self) {
         self.lent.run.state.bound = None;
         self.lent.run.state.epoch_length = None;
@@ -291,6 +292,10 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
     /// Requests the end of an interrupted run, which the next `run` then brings about.
     pub fn terminate(&mut self) {
         self.lent.run.requests.terminate = Some(Termination::requested(Ending::WithEvent, None));
+        // Ranks must first agree on it, which they do at the next check.
+        if self.at.is_paused && !self.settings.in_lockstep {
+            self.at.phase = Phase::Terminate;
+        }
     }
 
     /// Whether the end of the run has been requested. It can still be read after the run.

@@ -22,7 +22,7 @@ pub(crate) struct Cursor {
     passes: u64,
     offset: u64,
     taken: u64,
-    was_switched: bool,
+    pub(crate) was_switched: bool,
 }
 
 impl<T> Default for Feed<'_, T> {

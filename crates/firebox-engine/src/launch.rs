@@ -57,7 +57,12 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
         {
             return self.restore(&saved, data, limit);
         }
-        self.plan(data, limit).map(Beginning::from).map_err(Error::new)
+        let identity = data.as_ref().map_or_else(|| self.feed.identity(), Data::identity);
+        let start = self.plan(data, limit).map_err(|refusal| match refusal {
+            Refusal::EmptyData => Error::new(refusal).context(format!("cannot run on {identity}")),
+            _ => Error::new(refusal),
+        });
+        start.map(Beginning::from)
     }
 
     /// Decides between starting over and going on. Nothing changes before the last refusal.
@@ -68,7 +73,7 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
         let held = state.epoch_length.filter(|&length| length > 0 && !starts_over);
         state.epoch_length = match held {
             Some(held) => Some(limit.same_epoch_length(held)?),
-            None if self.feed.is_open() && !starts_over => limit.epoch_length,
+            None if self.at.is_paused => limit.epoch_length,
             None => self.epoch_length(data.as_ref(), limit)?,
         };
         if starts_over {
@@ -80,7 +85,7 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
             self.at = Loop::continuing(after_terminate, &state);
         }
         self.lent.run.state = state;
-        if let Some(data) = data.filter(|_| !self.feed.is_open()) {
+        if let Some(data) = data.filter(|_| !self.at.is_paused) {
             self.feed.install(data);
         }
         Ok(if starts_over { Start::Fresh } else { Start::Continued })
@@ -137,7 +142,7 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
             attachment.start(&mut cx, start).context(|| format!("`{name}` cannot start"))?;
             started.push(id);
         }
-        Ok(())
+        self.apply_changes()
     }
 
     /// Finishes them all. The run's own error comes first, then that of the first attachment.

@@ -26,6 +26,7 @@ mod data;
 mod engine;
 mod feed;
 mod hooks;
+mod iterators;
 mod launch;
 mod limit;
 mod lockstep;

@@ -64,11 +64,14 @@ impl Bound {
 #[non_exhaustive]
 pub enum Refusal {
     /// The data says that it has no batch.
-    #[error("the data is empty")]
+    #[error("the data has no batch")]
     EmptyData,
-    /// There is neither data nor an epoch length.
-    #[error("without data an epoch length is needed: use `Limit::epoch_length`")]
+    /// No epoch length is given, and there is no data to take it from.
+    #[error("with no data to take it from, an epoch length is needed: use `Limit::epoch_length`")]
     MissingEpochLength,
+    /// Counters were loaded that have no limit to go on to.
+    #[error("counters need a limit of epochs or iterations, or the next run would start over")]
+    MissingLimit,
     /// A limit or the epoch length is zero.
     #[error("a limit and an epoch length must be 1 or more, not 0")]
     Zero,
@@ -115,7 +118,9 @@ impl Counters {
 
     pub(crate) fn of(state: &State) -> Self {
         let epoch_length = state.epoch_length.filter(|&length| length > 0);
-        Self::at_iteration(state.iteration, Limit { bound: state.bound, epoch_length })
+        // An engine that has been reset has no limit, and its next run counts from 0.
+        let iteration = if state.bound.is_some() { state.iteration } else { 0 };
+        Self::at_iteration(iteration, Limit { bound: state.bound, epoch_length })
     }
 
     pub(crate) fn apply(self, state: &mut State) -> Result<(), Refusal> {
@@ -127,8 +132,12 @@ impl Counters {
             (Bound::Epochs(epoch), Some(length)) => (epoch, epoch.saturating_mul(length)),
             (Bound::Epochs(_), None) => return Err(Refusal::MissingEpochLength),
         };
+        if bound.is_none() && iteration > 0 {
+            return Err(Refusal::MissingLimit);
+        }
         state.bound = bound.map(|bound| bound.not_behind(epoch, iteration)).transpose()?;
         (state.epoch, state.iteration, state.epoch_length) = (epoch, iteration, epoch_length);
+        state.iteration_in_epoch = 0;
         Ok(())
     }
 }

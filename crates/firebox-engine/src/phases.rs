@@ -21,6 +21,7 @@ pub(crate) enum Phase {
     #[default]
     Start,
     NextEpoch,
+    BeginEpoch,
     OpenData,
     AnnounceFetch,
     Fetch,
@@ -35,8 +36,12 @@ pub(crate) enum Phase {
 }
 
 impl Phase {
+    fn is_in_epoch(self) -> bool {
+        !matches!(self, Self::Start | Self::NextEpoch | Self::Terminate | Self::Complete)
+    }
+
     /// Whether a recovered error here ends only the epoch.
-    fn is_inside_epoch(self) -> bool {
+    fn is_in_inner_loop(self) -> bool {
         use Phase::*;
         matches!(self, AnnounceFetch | Fetch | Refetch | BeginIteration | Step | EndIteration)
     }
@@ -101,7 +106,7 @@ enum Flow {
 impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
     pub(crate) fn drive(&mut self) -> Result<Outcome> {
         if self.at.is_paused {
-            self.lent.run.state.resume_clocks(self.at.phase != Phase::NextEpoch);
+            self.lent.run.state.resume_clocks(self.at.phase.is_in_epoch());
         }
         loop {
             let error = match self.run_phases() {
@@ -109,7 +114,7 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
                 Err(error) => error,
             };
             self.offer_to_handlers(error)?;
-            if !self.at.phase.is_inside_epoch() {
+            if !self.at.phase.is_in_inner_loop() {
                 return Ok(Outcome::Recovered);
             }
             self.at.phase = Phase::EndEpoch;
@@ -119,6 +124,10 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
     fn run_phases(&mut self) -> Result<Outcome> {
         let mut epoch_span = None;
         loop {
+            if self.at.phase.is_in_epoch() != epoch_span.is_some() {
+                let enter = || tracing::info_span!("epoch", epoch = self.state().epoch).entered();
+                epoch_span = epoch_span.is_none().then(enter);
+            }
             let mut flow = self.advance()?;
             if let Flow::Check(next) = flow {
                 self.at.phase = next;
@@ -128,14 +137,6 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
                 Flow::Go(next) | Flow::Check(next) => self.at.phase = next,
                 Flow::Return(outcome) => return Ok(outcome),
             }
-            match self.at.phase {
-                Phase::OpenData => {
-                    let epoch = self.state().epoch;
-                    epoch_span = Some(tracing::info_span!("epoch", epoch).entered());
-                }
-                Phase::NextEpoch | Phase::Terminate => drop(epoch_span.take()),
-                _ => {}
-            }
         }
     }
 
@@ -144,6 +145,7 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
         match self.at.phase {
             Phase::Start => self.start(),
             Phase::NextEpoch => self.next_epoch(),
+            Phase::BeginEpoch => self.begin_epoch(),
             Phase::OpenData => self.open_data(),
             Phase::AnnounceFetch => self.announce_fetch(),
             Phase::Fetch => self.fetch(),
@@ -194,6 +196,10 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
         state.epoch += 1;
         state.iteration_in_epoch = std::mem::take(&mut self.at.head_start);
         state.epoch_clock.restart();
+        Ok(Flow::Go(Phase::BeginEpoch))
+    }
+
+    fn begin_epoch(&mut self) -> Result<Flow> {
         self.reseed();
         self.fire(EPOCH_STARTED)?;
         Ok(Flow::Check(Phase::OpenData))
@@ -383,8 +389,17 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
     /// Returns the error unless an `ERROR` handler recovers from it.
     fn offer_to_handlers(&mut self, error: Error) -> Result<()> {
         self.lent.run.requests.recover = false;
-        if let Err(second) = self.fire_with(ERROR, Some(&error)) {
-            return Err(second.context(format!("while handling \"{error}\"")));
+        let count = self.lent.run.state.note_firing(ERROR);
+        let mut result = Ok(());
+        // Each may have to clean up, so one that fails does not stop the others.
+        for (id, mut hook) in self.hooks.matching(ERROR, count) {
+            let call = Call { handler: Some(id), event: Some((ERROR, count)), error: Some(&error) };
+            let handled = hook.handle(ERROR, &mut self.lent.cx(&self.hooks, call));
+            let applied = self.feed.apply_changes(&mut self.lent, self.settings.in_lockstep);
+            result = result.and(handled).and(applied);
+        }
+        if let Err(second) = result {
+            return Err(error.context(format!("{second}, while handling this")));
         }
         if !self.lent.run.requests.recover {
             return Err(error);
@@ -407,14 +422,9 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
 
     #[inline]
     pub(crate) fn fire(&mut self, event: Event) -> Result<()> {
-        self.fire_with(event, None)
-    }
-
-    #[inline]
-    fn fire_with(&mut self, event: Event, error: Option<&Error>) -> Result<()> {
         let count = self.lent.run.state.note_firing(event);
         for (id, mut hook) in self.hooks.matching(event, count) {
-            let call = Call { handler: Some(id), event: Some((event, count)), error };
+            let call = Call { handler: Some(id), event: Some((event, count)), error: None };
             let handled = hook.handle(event, &mut self.lent.cx(&self.hooks, call));
             self.feed.apply_changes(&mut self.lent, self.settings.in_lockstep)?;
             handled?;
@@ -423,7 +433,7 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
     }
 
     #[inline]
-    fn apply_changes(&mut self) -> Result<()> {
+    pub(crate) fn apply_changes(&mut self) -> Result<()> {
         self.feed.apply_changes(&mut self.lent, self.settings.in_lockstep)
     }
 
@@ -448,7 +458,7 @@ impl Phase {
     /// Saved runs depend on these numbers, so they do not follow the order of the variants.
     fn seed_label(self) -> u64 {
         match self {
-            Self::NextEpoch => 1,
+            Self::BeginEpoch => 1,
             Self::Fetch | Self::Refetch => 2,
             Self::Step => 3,
             Self::EndEpoch => 4,

@@ -147,7 +147,7 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
         limit: Limit,
     ) -> Result<Beginning> {
         let restored = self.try_restore(saved, data, limit);
-        restored.context(|| "cannot resume from the checkpoint")
+        restored.inspect_err(|_| self.release()).context(|| "cannot resume from the checkpoint")
     }
 
     fn try_restore(
@@ -195,14 +195,19 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
         let seed = state.seed;
         ensure!(stored.seed == seed, "it was made with seed {}, not {seed}", stored.seed);
         let identity = data.map_or_else(|| self.feed.identity(), Data::identity);
+        let was_switched = stored.cursor.was_switched;
         ensure!(
             stored.data == identity,
-            "its data was {}, but this run's is {identity}",
-            stored.data
+            "its data was {}{}, but this run's is {identity}",
+            stored.data,
+            if was_switched { ", which a handler had switched to" } else { "" }
         );
-        if let (Some(held), Some(new)) =
-            (stored.epoch_length, self.epoch_length(data, limit).map_err(Error::new)?)
-        {
+        // After a switch, the epochs keep the length that the first data gave them.
+        let new = match was_switched {
+            true => limit.epoch_length,
+            false => self.epoch_length(data, limit).map_err(Error::new)?,
+        };
+        if let (Some(held), Some(new)) = (stored.epoch_length, new) {
             ensure!(held == new, "its epochs had {held} iterations, but this run's have {new}");
         }
         state.epoch = stored.epoch;

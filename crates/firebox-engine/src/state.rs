@@ -176,10 +176,16 @@ impl State {
 
     fn count_firing(&mut self, event: Event) -> u64 {
         // The prefix keeps a custom event apart from a built-in one of the same name.
-        let key = format!("{}{event}", if event.is_builtin() { "" } else { "custom " });
-        let firings = self.firings.entry(key).or_default();
-        *firings += 1;
-        *firings
+        let prefix = if event.is_builtin() { "" } else { "custom " };
+        // There are few events, and unlike a look-up this builds no key.
+        let mut counts = self.firings.iter_mut();
+        match counts.find(|(key, _)| key.strip_prefix(prefix) == Some(event.name())) {
+            Some((_, firings)) => {
+                *firings += 1;
+                *firings
+            }
+            None => *self.firings.entry(format!("{prefix}{event}")).or_insert(1),
+        }
     }
 
     /// The metrics, ready to take values of this iteration.

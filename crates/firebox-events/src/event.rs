@@ -1,4 +1,5 @@
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
 /// A point in a run at which handlers are called.
 ///
@@ -33,13 +34,12 @@ pub enum Counter {
 impl Event {
     /// An event of your own, whose filters count its firings. Events of one name are the same.
     pub const fn custom(name: &'static str) -> Self {
-        Self { name, counter: Counter::Firings, index: None }
+        Self::custom_counted_by(name, Counter::Firings)
     }
 
-    /// The same event, with filters that read `counter` when it is fired through this value.
-    #[must_use]
-    pub const fn counted_by(self, counter: Counter) -> Self {
-        Self { counter, ..self }
+    /// An event of your own, whose filters read `counter`.
+    pub const fn custom_counted_by(name: &'static str, counter: Counter) -> Self {
+        Self { name, counter, index: None }
     }
 
     /// The name, such as `epoch_completed`.
@@ -76,6 +76,12 @@ impl PartialEq for Event {
 }
 
 impl Eq for Event {}
+
+impl Hash for Event {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.name.hash(hasher);
+    }
+}
 
 impl fmt::Debug for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -7,8 +7,9 @@ use crate::{Event, ZeroFilter};
 
 /// When a handler runs: one or more events, each with its filters.
 ///
-/// Filters combine, so `.every(4).before(12)` matches 1, 5 and 9. A filter on a union applies to
-/// each of its events. A handler runs once for an event, however many members of a union match.
+/// Filters combine, so `.every(4).before(12)` matches 1, 5 and 9; but for `when`, a filter replaces
+/// an earlier one of its kind. A filter on a union applies to each of its events. A handler runs
+/// once for an event, however many members of a union match.
 #[derive(Clone, Default)]
 pub struct Trigger {
     pub(crate) members: Vec<(Event, Filter)>,
@@ -103,6 +104,9 @@ impl From<Event> for Trigger {
 
 impl fmt::Debug for Trigger {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.members.is_empty() {
+            return f.write_str("never");
+        }
         let members = self.members.iter().map(|(event, filter)| format!("{event}{filter:?}"));
         f.write_str(&members.collect::<Vec<_>>().join(" | "))
     }
@@ -143,6 +147,13 @@ mod tests {
             assert!(message.ends_with("on `iteration_completed` must be 1 or more, not 0"));
         }
         assert_eq!(STEP.after(0).check(), Ok(()));
+    }
+
+    #[test]
+    fn a_trigger_prints_as_it_is_written() {
+        let trigger = STEP.every(2).after(4) | COMPLETED;
+        assert_eq!(format!("{trigger:?}"), "iteration_completed.every(2).after(4) | completed");
+        assert_eq!(format!("{:?}", Trigger::never()), "never");
     }
 
     #[test]

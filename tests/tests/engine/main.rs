@@ -1,0 +1,4 @@
+//! The engine against recorded cases, and what it tells `tracing`.
+
+mod cases;
+mod diagnostics;
