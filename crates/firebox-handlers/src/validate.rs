@@ -162,7 +162,7 @@ impl<B: Backend, U, V, T, O, TrainBatch, TrainOutput> Attachment<B, U, TrainBatc
         ensure!(outcome != Outcome::Interrupted, "a validation cannot be interrupted");
         // One rank's share may well be empty.
         let has_run = self.evaluator.state().iteration() > 0 || cx.communicator().size() > 1;
-        ensure!(has_run, "the validation's data is empty, or cannot start again");
+        ensure!(has_run, "the validation's data is empty");
 
         // A metric that has no value this time must not keep its last one.
         for name in self.published.take().unwrap_or_default() {

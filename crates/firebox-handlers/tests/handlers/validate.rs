@@ -67,7 +67,7 @@ fn it_does_not_change_what_the_training_draws() -> Result<()> {
 fn data_that_cannot_start_again_is_an_error() -> Result<()> {
     let validate = Validate::new(counter(), Data::once([0, 0]), |_: &u64| 0);
     let mut engine = counter().with(validate)?;
-    assert_fails(engine.run([0], Limit::epochs(2)), "is empty, or cannot start again");
+    assert_fails(engine.run([0], Limit::epochs(2)), "can be read only once");
     assert_eq!(engine.state().epoch(), 2);
     Ok(())
 }
