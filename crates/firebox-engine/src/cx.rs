@@ -207,7 +207,7 @@ impl<B, U, T, O> Cx<'_, B, U, T, O> {
         self.run.state.stamped_metrics().set(name, value);
     }
 
-    /// Withdraws a metric that has no value now.
+    /// Withdraws a metric that has no value now. Its name stays known.
     pub fn remove_metric(&mut self, name: &str) {
         self.run.state.metrics.remove(name);
     }

@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Metrics {
     readings: BTreeMap<String, Reading>,
+    /// The metrics that exist but have no value now.
+    #[serde(default)]
+    withdrawn: BTreeSet<String>,
     revision: u64,
     /// The epoch and the iteration that new values get.
     #[serde(skip)]
@@ -42,19 +45,24 @@ impl Metrics {
         self.get(name)?.value.as_scalar()
     }
 
-    /// Fails, listing the known names, unless `name` has a value or has been
+    /// Fails, listing the known names, unless `name` is among [`names`](Self::names) or has been
     /// [announced](crate::Cx::announce_metrics). This catches a misspelt name.
     pub fn check_name(&self, name: &str) -> Result<()> {
         let is_announced = self.announced.iter().any(|prefix| name.starts_with(prefix));
-        if is_announced || self.readings.contains_key(name) {
+        if is_announced || self.names().any(|known| known == name) {
             return Ok(());
         }
-        let published = self.readings.keys().map(|name| format!("`{name}`"));
+        let published = self.names().map(|name| format!("`{name}`"));
         let announced = self.announced.iter().map(|prefix| format!("`{prefix}..`"));
         match Vec::from_iter(published.chain(announced)).join(", ").as_str() {
             "" => bail!("there is no metric `{name}`, nor any other"),
             known => bail!("there is no metric `{name}`; there are {known}"),
         }
+    }
+
+    /// The names of the metrics that have a value, and then of those that have been withdrawn.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.readings.keys().chain(&self.withdrawn).map(String::as_str)
     }
 
     /// All readings, by name.
@@ -79,13 +87,17 @@ impl Metrics {
         let reading = Reading { value: value.into(), epoch, iteration, revision: self.revision };
         match self.readings.get_mut(name) {
             Some(old) => *old = reading,
-            None => drop(self.readings.insert(name.into(), reading)),
+            None => {
+                self.withdrawn.remove(name);
+                self.readings.insert(name.into(), reading);
+            }
         }
     }
 
-    /// Withdraws a metric that has no value now.
+    /// Withdraws a metric that has no value now. Its name stays known.
     pub fn remove(&mut self, name: &str) {
         self.readings.remove(name);
+        self.withdrawn.insert(name.into());
     }
 
     pub(crate) fn announce(&mut self, prefix: &str, is_to_come: bool) {
@@ -98,6 +110,7 @@ impl Metrics {
 
     pub(crate) fn clear(&mut self) {
         self.readings.clear();
+        self.withdrawn.clear();
         self.announced.clear();
     }
 

@@ -181,6 +181,10 @@ impl<B: Backend, M: Metric, U, T, O> Attachment<B, U, T, O> for Measure<B, M, O>
         if start == Start::Fresh {
             self.meter()?.reset();
         }
+        // A handler that looks for it before its first value must not take the name for a typo.
+        if cx.state().metrics().get(&self.name).is_none() {
+            cx.remove_metric(&self.name);
+        }
         Ok(())
     }
 

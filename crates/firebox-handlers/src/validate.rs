@@ -170,9 +170,13 @@ impl<B: Backend, U, V, T, O, TrainBatch, TrainOutput> Attachment<B, U, TrainBatc
         }
         let prefix = self.prefix();
         let published = self.published.insert(Vec::new());
-        for (name, reading) in self.evaluator.state().metrics().iter() {
+        let metrics = self.evaluator.state().metrics();
+        for (name, reading) in metrics.names().map(|name| (name, metrics.get(name))) {
             let name = format!("{prefix}{name}");
-            cx.set_metric(&name, reading.value.clone());
+            match reading {
+                Some(reading) => cx.set_metric(&name, reading.value.clone()),
+                None => cx.remove_metric(&name),
+            }
             published.push(name);
         }
         cx.announce_metrics(&prefix, false);
