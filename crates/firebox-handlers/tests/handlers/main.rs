@@ -6,6 +6,7 @@ mod dump;
 mod early_stopping;
 mod epoch_outputs;
 mod log;
+mod measure;
 mod plateau;
 mod profile;
 mod progress;
