@@ -1,0 +1,168 @@
+//! From a case's `metric` and `params` to firebox's types.
+
+use std::any::Any;
+
+use anyhow::{Context, bail};
+use firebox::metrics::*;
+use firebox::{Backend, Error, Persist, Result, Value};
+use serde::Deserialize;
+
+/// A [`Meter`] of any metric.
+pub(super) trait AnyMeter<B: Backend>: Persist + Any {
+    fn update(&mut self, batch: Input<B::Tensor>) -> Result<()>;
+    fn compute(&mut self) -> Result<Value>;
+    fn merge(&mut self, other: &dyn AnyMeter<B>) -> Result<()>;
+    fn reset(&mut self);
+}
+
+impl<B: Backend, M: Metric + 'static> AnyMeter<B> for Meter<B, M> {
+    fn update(&mut self, batch: Input<B::Tensor>) -> Result<()> {
+        Meter::update(self, batch)
+    }
+
+    fn compute(&mut self) -> Result<Value> {
+        Meter::compute(self)
+    }
+
+    fn merge(&mut self, other: &dyn AnyMeter<B>) -> Result<()> {
+        let other = (other as &dyn Any).downcast_ref::<Self>();
+        Meter::merge(self, other.ok_or_else(|| Error::new("the metrics differ"))?)
+    }
+
+    fn reset(&mut self) {
+        Meter::reset(self);
+    }
+}
+
+pub(super) fn meter<B: Backend>(
+    backend: &B,
+    metric: &str,
+    params: &Params,
+) -> anyhow::Result<Box<dyn AnyMeter<B>>> {
+    macro_rules! by_name {
+        ($($name:literal => $metric:expr,)+) => {
+            match metric {
+                $($name => Box::new(Meter::new(backend.clone(), $metric)?),)+
+                _ => bail!("there is no metric `{metric}`"),
+            }
+        };
+    }
+    macro_rules! need {
+        ($param:ident) => {
+            params.$param.context(concat!("`", stringify!($param), "` is missing"))?
+        };
+    }
+    let (task, average) = (|| params.task(), || params.average());
+    Ok(by_name! {
+        "accuracy" => params.accuracy()?,
+        "top_k_accuracy" => TopKAccuracy::new(need!(k)).task(task()?),
+        "precision" => Precision::new().task(task()?).average(average()?),
+        "recall" => Recall::new().task(task()?).average(average()?),
+        "fbeta" => FBeta::new().task(task()?).average(average()?).beta(need!(beta)),
+        "iou" => Iou::new().task(task()?).average(average()?),
+        "dice" => Dice::new().task(task()?).average(average()?),
+        "confusion_matrix" => ConfusionMatrix::new().task(task()?).normalize(params.normalize()?),
+        "cohen_kappa" => CohenKappa::new().task(task()?).weights(need!(weights)),
+        "mcc" => Mcc::new().task(task()?),
+        "roc_auc" => RocAuc::new().task(task()?).average(average()?),
+        "average_precision" => AveragePrecision::new().task(task()?).average(average()?),
+        "calibration_error" =>
+            CalibrationError::new().task(task()?).bins(need!(n_bins)).norm(need!(norm)),
+        "mae" => Mae::new(),
+        "mse" => Mse::new(),
+        "rmse" => Rmse::new(),
+        "r2" => R2::new(),
+        "pearson" => Pearson::new(),
+        "spearman" => Spearman::new(),
+        "cosine_similarity" => CosineSimilarity::new(),
+        "average" => Mean::new(),
+        "running_average" => RunningAverage::new().alpha(need!(alpha)),
+        "perplexity" =>
+            params.ignore_index.into_iter().fold(Perplexity::new(), Perplexity::ignore_index),
+        "psnr" => Psnr::new(need!(data_range)),
+        "ssim" => Ssim::new(need!(data_range))
+            .window(need!(kernel_size), need!(sigma))
+            .constants(need!(k1), need!(k2)),
+        "bleu" => Bleu::new().max_order(need!(max_order)).smoothing(need!(smooth)),
+        "rouge_n" => RougeN::new(need!(n)),
+        "rouge_l" => RougeL::new(),
+        "wer" => Wer::new(),
+        "cer" => Cer::new(),
+        "ndcg" => params.k.map_or_else(Ndcg::new, Ndcg::at).gain(need!(gain)),
+        "mrr" => params.k.map_or_else(Mrr::new, Mrr::at),
+        "hit_rate" => params.k.map_or_else(HitRate::new, HitRate::at),
+    })
+}
+
+/// The settings of all metrics together.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Params {
+    task: Option<String>,
+    num_classes: Option<usize>,
+    num_labels: Option<usize>,
+    threshold: Option<f64>,
+    ignore_index: Option<i64>,
+    mode: Option<String>,
+    average: Option<String>,
+    normalize: Option<String>,
+    weights: Option<KappaWeights>,
+    beta: Option<f64>,
+    k: Option<usize>,
+    n_bins: Option<usize>,
+    norm: Option<CalibrationNorm>,
+    alpha: Option<f64>,
+    data_range: Option<f64>,
+    kernel_size: Option<usize>,
+    sigma: Option<f64>,
+    k1: Option<f64>,
+    k2: Option<f64>,
+    max_order: Option<usize>,
+    smooth: Option<Smoothing>,
+    n: Option<usize>,
+    gain: Option<Gain>,
+}
+
+impl Params {
+    fn task(&self) -> anyhow::Result<Task> {
+        let task = match (self.task.as_deref(), self.num_classes, self.num_labels) {
+            (Some("binary"), ..) => Task::binary(),
+            (Some("multiclass"), Some(classes), _) => Task::multiclass(classes),
+            (Some("multilabel"), _, Some(labels)) => Task::multilabel(labels),
+            (task, ..) => bail!("the task {task:?} is unknown, or lacks its size"),
+        };
+        let task = self.threshold.into_iter().fold(task, Task::threshold);
+        Ok(self.ignore_index.into_iter().fold(task, Task::ignore_index))
+    }
+
+    fn accuracy(&self) -> anyhow::Result<Accuracy> {
+        let accuracy = Accuracy::new().task(self.task()?);
+        Ok(match self.mode.as_deref() {
+            None | Some("exact") => accuracy,
+            Some("per_label") => accuracy.per_label(),
+            Some(mode) => bail!("there is no mode `{mode}`"),
+        })
+    }
+
+    fn average(&self) -> anyhow::Result<Average> {
+        Ok(match self.average.as_deref() {
+            // The curves of a binary task have nothing to average, so their cases do not say.
+            None | Some("binary") => Average::Binary,
+            Some("micro") => Average::Micro,
+            Some("macro") => Average::Macro,
+            Some("weighted") => Average::Weighted,
+            Some("none") => Average::PerClass,
+            Some(average) => bail!("there is no average `{average}`"),
+        })
+    }
+
+    fn normalize(&self) -> anyhow::Result<Normalize> {
+        Ok(match self.normalize.as_deref() {
+            None | Some("none") => Normalize::None,
+            Some("true") => Normalize::Targets,
+            Some("pred") => Normalize::Predictions,
+            Some("all") => Normalize::All,
+            Some(by) => bail!("cannot normalize by `{by}`"),
+        })
+    }
+}
