@@ -14,7 +14,7 @@ use crate::{Select, VALIDATION_STARTED};
 /// Each `Optimize` answers with a [`NonFinite`] if its learner holds one. Snapshots keep counts of
 /// firings, so this is counted by the iteration.
 pub(crate) const WEIGHTS_QUESTIONED: Event =
-    Event::custom("weights_questioned").counted_by(Counter::Iteration);
+    Event::custom_counted_by("weights_questioned", Counter::Iteration);
 
 const ITERATIONS_BETWEEN_READS: u64 = 50;
 
