@@ -1,5 +1,5 @@
-use firebox_core::{Persist, Result};
-use firebox_engine::{Attachment, Cx, Stage, Start};
+use firebox_core::{Error, Persist, Result};
+use firebox_engine::{Attachment, Cx, Outcome, Stage, Start};
 use firebox_events::Trigger;
 
 use crate::short::Short;
@@ -91,6 +91,15 @@ impl<B, U, T, O> Attachment<B, U, T, O> for EarlyStopping {
 
     fn start(&mut self, _: &mut Cx<'_, B, U, T, O>, start: Start) -> Result<()> {
         self.0.start(start)
+    }
+
+    fn finish(
+        &mut self,
+        cx: &mut Cx<'_, B, U, T, O>,
+        outcome: Result<Outcome, &Error>,
+    ) -> Result<()> {
+        self.0.finish(cx, outcome.ok());
+        Ok(())
     }
 
     fn handle(&mut self, cx: &mut Cx<'_, B, U, T, O>) -> Result<()> {

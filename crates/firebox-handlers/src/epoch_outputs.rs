@@ -118,8 +118,12 @@ impl<B: Backend, U, T, O> Attachment<B, U, T, O> for EpochOutputs<B, U, T, O> {
         Some(&mut self.outputs)
     }
 
-    fn start(&mut self, cx: &mut Cx<'_, B, U, T, O>, start: Start) -> Result<()> {
-        self.backend = Some(cx.backend().clone());
+    fn bind(&mut self, backend: &B) -> Result<()> {
+        self.backend = Some(backend.clone());
+        Ok(())
+    }
+
+    fn start(&mut self, _: &mut Cx<'_, B, U, T, O>, start: Start) -> Result<()> {
         // Only a run that failed leaves any behind.
         self.forget_unread();
         if start == Start::Fresh {

@@ -16,6 +16,7 @@ mod short;
 mod stop_on_nan;
 mod stopwatch;
 mod supervised;
+mod tell;
 mod time_limit;
 mod timer;
 mod validate;

@@ -1,7 +1,7 @@
 use std::fmt;
 
-use firebox_core::{Persist, Result, ensure, persist_fields};
-use firebox_engine::{Attachment, Cx, Stage, Start};
+use firebox_core::{Error, Persist, Result, ensure, persist_fields};
+use firebox_engine::{Attachment, Cx, Outcome, Stage, Start};
 use firebox_events::Trigger;
 
 use crate::Apply;
@@ -138,6 +138,15 @@ impl<B, U, T, O> Attachment<B, U, T, O> for ReduceOnPlateau<U> {
             (state.scale, state.cooling) = (1.0, 0);
         }
         (self.apply)(cx.user, state.scale);
+        Ok(())
+    }
+
+    fn finish(
+        &mut self,
+        cx: &mut Cx<'_, B, U, T, O>,
+        outcome: Result<Outcome, &Error>,
+    ) -> Result<()> {
+        self.state.watch.finish(cx, outcome.ok());
         Ok(())
     }
 

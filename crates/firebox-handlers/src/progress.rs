@@ -6,13 +6,15 @@ use std::io::Write;
 use std::time::{Duration, Instant};
 
 use firebox_core::{Error, Result};
-use firebox_engine::{Attachment, Cx, Outcome, Stage, Start};
-use firebox_events::{EPOCH_COMPLETED, INTERRUPT, ITERATION_COMPLETED, TERMINATE, Trigger};
+use firebox_engine::{Attachment, Cx, Metrics, Outcome, Stage, Start};
+use firebox_events::{
+    COMPLETED, EPOCH_COMPLETED, INTERRUPT, ITERATION_COMPLETED, STARTED, TERMINATE, Trigger,
+};
 
 use self::screen::Screen;
 use self::status::{Pace, Status};
 use crate::short::Short;
-use crate::{VALIDATION_COMPLETED, VALIDATION_STARTED};
+use crate::{VALIDATION_COMPLETED, VALIDATION_STARTED, tell};
 
 /// Shows the position, the metrics, the rate and the time left on standard error, from rank 0.
 ///
@@ -99,9 +101,25 @@ impl Progress {
     fn after_epoch<B, U, T, O>(&mut self, cx: &mut Cx<'_, B, U, T, O>) -> Result<()> {
         self.has_validated = false;
         let status = self.status(cx)?;
-        let time = Short(cx.state().epoch_time().unwrap_or_default());
-        self.screen.print(&status.line(&format!("{} done in {time}", status.epoch)));
-        let metrics = cx.state().metrics();
+        // Of an epoch that was resumed, the engine has timed only a part.
+        let state = cx.state();
+        let began = state.iteration().saturating_sub(state.iteration_in_epoch());
+        let time = state.epoch_time().filter(|_| state.restored_from() <= Some(began));
+        let time = time.map(|time| format!(" in {}", Short(time))).unwrap_or_default();
+        self.screen.print(&status.line(&format!("{} done{time}", status.epoch)));
+        self.check_names(state.metrics())
+    }
+
+    /// For a validation before the first epoch or after the last.
+    fn outside_epochs<B, U, T, O>(&mut self, cx: &mut Cx<'_, B, U, T, O>) -> Result<()> {
+        if std::mem::take(&mut self.has_validated) {
+            let status = self.status(cx)?.without_pace();
+            self.screen.print(&status.line(&status.epoch));
+        }
+        Ok(())
+    }
+
+    fn check_names(&mut self, metrics: &Metrics) -> Result<()> {
         self.unseen.retain(|name| metrics.get(name).is_none());
         self.unseen.iter().try_for_each(|name| metrics.check_name(name))
     }
@@ -110,7 +128,7 @@ impl Progress {
         let place = format!("{how} at epoch {}, iteration {}", cx.epoch(), cx.iteration());
         let line = match cx.termination_reason() {
             Some(reason) => format!("{place}: {reason}"),
-            None => Status { rate: None, left: None, ..self.status(cx)? }.line(&place),
+            None => self.status(cx)?.without_pace().line(&place),
         };
         self.screen.print(&line);
         Ok(())
@@ -134,12 +152,14 @@ impl<B, U, T, O> Attachment<B, U, T, O> for Progress {
     }
 
     fn trigger(&self) -> Trigger {
-        ITERATION_COMPLETED
+        STARTED
+            | ITERATION_COMPLETED
             | VALIDATION_STARTED
             | VALIDATION_COMPLETED
             | EPOCH_COMPLETED
             | TERMINATE
             | INTERRUPT
+            | COMPLETED
     }
 
     fn stage(&self) -> Stage {
@@ -171,6 +191,8 @@ impl<B, U, T, O> Attachment<B, U, T, O> for Progress {
             self.has_validated = true;
         } else if event == EPOCH_COMPLETED {
             self.after_epoch(cx)?;
+        } else if event == STARTED || event == COMPLETED {
+            self.outside_epochs(cx)?;
         } else if event == INTERRUPT {
             self.at_stop(cx, "paused")?;
         } else if state.max_iterations() == Some(state.iteration()) {
@@ -181,8 +203,19 @@ impl<B, U, T, O> Attachment<B, U, T, O> for Progress {
         Ok(())
     }
 
-    fn finish(&mut self, _: &mut Cx<'_, B, U, T, O>, _: Result<Outcome, &Error>) -> Result<()> {
+    fn finish(
+        &mut self,
+        cx: &mut Cx<'_, B, U, T, O>,
+        outcome: Result<Outcome, &Error>,
+    ) -> Result<()> {
         self.screen.clear();
+        // A run by iterations may never come to the end of an epoch.
+        if matches!(outcome, Ok(Outcome::Finished))
+            && cx.communicator().rank() == 0
+            && let Err(unknown) = self.check_names(cx.state().metrics())
+        {
+            tell::warn(&format!("progress was not fully shown: {unknown}"));
+        }
         Ok(())
     }
 }

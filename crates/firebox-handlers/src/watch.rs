@@ -1,11 +1,11 @@
 //! Follows one metric, for the handlers that act when it stops improving.
 
 use firebox_core::{Context, Plain, Record, Result, bail, ensure, persist_fields};
-use firebox_engine::{Cx, Reading, Start};
+use firebox_engine::{Cx, Outcome, Reading, Start};
 use firebox_events::{EPOCH_COMPLETED, ITERATION_COMPLETED, Trigger};
 use serde::{Deserialize, Serialize};
 
-use crate::VALIDATION_COMPLETED;
+use crate::{VALIDATION_COMPLETED, tell};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Goal {
@@ -97,6 +97,18 @@ impl Watch {
         Ok(true)
     }
 
+    /// A run with no validation and no end of an epoch gives no occasion to look.
+    pub(crate) fn finish<B, U, T, O>(&self, cx: &Cx<'_, B, U, T, O>, outcome: Option<Outcome>) {
+        let is_idle = self.history.judged.is_none() && outcome == Some(Outcome::Finished);
+        if is_idle && cx.communicator().rank() == 0 {
+            let why = match cx.state().metrics().check_name(&self.metric) {
+                Ok(()) => "it came with no validation or end of an epoch; see `on`".into(),
+                Err(unknown) => unknown.to_string(),
+            };
+            tell::warn(&format!("`{}` was watched, but never judged: {why}", self.metric));
+        }
+    }
+
     /// After a validation, that is once the handlers that may derive metrics from it have run.
     fn is_time_to_look<B, U, T, O>(&mut self, cx: &Cx<'_, B, U, T, O>) -> bool {
         if self.on.is_some() {
@@ -109,9 +121,12 @@ impl Watch {
 
     /// Whether a metric that is missing after a validation may yet come with the epoch's end.
     fn waits_for_epoch<B, U, T, O>(&self, cx: &Cx<'_, B, U, T, O>) -> bool {
-        let may_be_endless =
-            cx.state().epoch_length().is_none() && cx.state().max_iterations().is_some();
-        self.on.is_none() && cx.event() == Some(ITERATION_COMPLETED) && !may_be_endless
+        let state = cx.state();
+        let epoch_will_end = state.max_iterations().is_none_or(|limit| {
+            let began = state.iteration().saturating_sub(state.iteration_in_epoch());
+            state.epoch_length().is_some_and(|length| began.saturating_add(length) <= limit)
+        });
+        self.on.is_none() && cx.event() == Some(ITERATION_COMPLETED) && epoch_will_end
     }
 
     /// Ranks that differ in a value, as in a batch's loss, must still come to one decision.

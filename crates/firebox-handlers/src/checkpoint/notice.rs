@@ -1,13 +1,12 @@
 //! What the user is told. A run that resumes, skips a checkpoint or does not train must never do so
-//! in silence, so standard error stands in for a missing subscriber.
-
-use std::io::{self, Write};
+//! in silence.
 
 use firebox_checkpoint::Saved;
 use firebox_engine::Outcome;
-use tracing::subscriber::NoSubscriber;
 
 use super::signals;
+use crate::tell::info;
+pub(super) use crate::tell::warn;
 
 pub(super) fn resuming(origin: &Saved, ranks: usize) {
     let (summary, path) = (origin.summary(), origin.path().display());
@@ -36,20 +35,4 @@ pub(super) fn nothing_to_train(origin: &Saved, outcome: Outcome) {
 pub(super) fn stopped_by(signal: i32, iteration: u64) {
     let signal = signals::name(signal);
     info(&format!("{signal} stopped the run at iteration {iteration}; start it again to go on"));
-}
-
-pub(super) fn warn(message: &str) {
-    tracing::warn!("{message}");
-    print_if_unheard("warning: ", message);
-}
-
-fn info(message: &str) {
-    tracing::info!("{message}");
-    print_if_unheard("", message);
-}
-
-fn print_if_unheard(level: &str, message: &str) {
-    if tracing::dispatcher::get_default(|dispatch| dispatch.is::<NoSubscriber>()) {
-        let _ = writeln!(io::stderr(), "firebox: {level}{message}");
-    }
 }

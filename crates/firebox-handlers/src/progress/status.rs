@@ -56,6 +56,10 @@ impl Status {
         Self { epoch, done, total, metrics: metrics(state, only), rate, left }
     }
 
+    pub(super) fn without_pace(self) -> Self {
+        Self { rate: None, left: None, ..self }
+    }
+
     pub(super) fn count(&self) -> String {
         fraction(self.done, self.total)
     }

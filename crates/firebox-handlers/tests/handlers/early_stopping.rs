@@ -79,13 +79,29 @@ fn a_misspelt_name_is_an_error_that_lists_the_known_ones() -> Result<()> {
         assert_fails(engine.run([0], Limit::epochs(9)), &message);
         assert_eq!(engine.state().epoch(), 1);
 
-        let validate = scoring(|_| 1.0).every_iterations(5);
-        let mut endless = counter().with(validate)?.with(EarlyStopping::maximize(name))?;
-        assert_fails(endless.run(std::iter::repeat(0), Limit::iterations(99)), &message);
-        assert_eq!(endless.state().iteration(), 5);
+        // Neither of these runs would come to the end of an epoch.
+        for limit in [Limit::iterations(99), Limit::iterations(99).epoch_length(100)] {
+            let validate = scoring(|_| 1.0).every_iterations(5);
+            let mut engine = counter().with(validate)?.with(EarlyStopping::maximize(name))?;
+            assert_fails(engine.run(std::iter::repeat(0), limit), &message);
+            assert_eq!(engine.state().iteration(), 5);
+        }
     }
     let mut bare = counter().with(EarlyStopping::maximize("val/score"))?;
     assert_fails(bare.run([0], Limit::epochs(2)), "no metric `val/score`, nor any other");
+    Ok(())
+}
+
+#[test]
+fn a_run_that_gave_no_occasion_to_look_ends_with_a_warning() -> Result<()> {
+    let log = tempfile::NamedTempFile::new()?;
+    // While it knows of only one subscriber, tracing may cache another thread's lack of one.
+    let _second = tracing::Dispatch::new(tracing_subscriber::registry());
+    let subscriber = tracing_subscriber::fmt().with_writer(log.reopen()?).finish();
+    let mut engine = counter().with(EarlyStopping::minimize("loss"))?;
+    tracing::subscriber::with_default(subscriber, || engine.run([0; 9], Limit::iterations(5)))?;
+    let warning = "`loss` was watched, but never judged: there is no metric `loss`";
+    assert!(std::fs::read_to_string(log.path())?.contains(warning));
     Ok(())
 }
 

@@ -3,7 +3,7 @@ use std::time::Duration;
 use firebox_core::{Backend, Host, HostTensor, Result};
 use firebox_dist::Communicator;
 use firebox_engine::{Attachment, Cx, Engine, Limit, Metrics};
-use firebox_events::{ITERATION_COMPLETED, Trigger};
+use firebox_events::{COMPLETED, ITERATION_COMPLETED, STARTED, Trigger};
 use firebox_handlers::{EarlyStopping, Progress};
 
 use crate::support::{Paper, Remote, Shelf, assert_fails, counter, scoring, snapshot_of};
@@ -72,6 +72,20 @@ fn a_run_by_steps_shows_each_validation_and_its_end() -> Result<()> {
 }
 
 #[test]
+fn validations_before_and_after_the_epochs_get_a_line() -> Result<()> {
+    let paper = Paper::default();
+    let mut engine = counter().with(onto(&paper, NEVER))?;
+    engine.attach(scoring(|count| count as f64).named("test").on(STARTED | COMPLETED))?;
+    engine.run([0], Limit::epochs(1))?;
+    let lines = timeless(&paper);
+    assert_eq!(
+        [&lines[0], &lines[3]],
+        ["epoch 0/1  test/score 0.0000", "epoch 1/1  test/score 1.0000"]
+    );
+    Ok(())
+}
+
+#[test]
 fn it_says_why_a_run_stops() -> Result<()> {
     let paper = Paper::default();
     let mut engine = counter().with(onto(&paper, NEVER))?.with(scoring(|_| 0.5))?;
@@ -97,6 +111,7 @@ fn a_resumed_run_shows_its_true_position() -> Result<()> {
         "epoch 2/2 done  loss 0.1250",
     ];
     assert_eq!(timeless(&paper), expected);
+    assert!(!paper.lines()[2].contains(" in "), "only a part of the epoch was timed");
     Ok(())
 }
 
