@@ -1,1 +1,21 @@
-//! Empty.
+//! firebox on Burn 0.22.
+//!
+//! - [`BurnModel`] is a module with its optimizer, which a `Learner` trains.
+//! - [`BurnModule`] is a module alone, which an evaluator runs.
+//! - [`loader`] makes a loader of Burn's `Dataset` and `Batcher`.
+//! - [`Burn`] and [`BurnTensor`] are the device and its tensors, as firebox sees them.
+
+mod backend;
+mod data;
+mod host;
+mod model;
+mod module;
+mod optimizer;
+mod tensor;
+mod walk;
+
+pub use backend::Burn;
+pub use data::{BurnDataset, loader};
+pub use model::BurnModel;
+pub use module::BurnModule;
+pub use tensor::BurnTensor;

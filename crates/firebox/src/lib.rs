@@ -1,5 +1,11 @@
 //! The training engine for Burn. You write one step; firebox runs the loop.
 
+#[cfg(feature = "burn")]
+#[doc(inline)]
+pub use firebox_burn as burn;
+#[cfg(feature = "burn021")]
+#[doc(inline)]
+pub use firebox_burn021 as burn021;
 pub use firebox_core::{
     Backend, BoxError, Context, DType, Distance, Element, Error, Host, HostTensor, Model, Persist,
     Plain, Record, Result, Tensor, TensorOf, Tensors, Value, Weights, bail, ensure, operands,

@@ -1,0 +1,51 @@
+use std::error::Error;
+use std::fmt;
+
+use burn::data::dataloader::batcher::Batcher;
+use burn::data::dataset;
+use burn::tensor::Device;
+use firebox_core::BoxError;
+use firebox_data::{Dataset, Loader};
+
+/// A loader of a Burn dataset, whose batches `batcher` makes on `device`.
+///
+/// With worker threads, neither may draw from Burn's generator, which the
+/// training step shares: use [`Loader::augment`].
+pub fn loader<I: 'static, O: 'static, E: Error + Send + Sync + 'static>(
+    dataset: impl dataset::Dataset<I, E> + 'static,
+    batcher: impl Batcher<I, O> + 'static,
+    batch_size: usize,
+    device: &Device,
+) -> Loader<I, O> {
+    let device = device.clone();
+    Loader::new(BurnDataset::new(dataset), batch_size)
+        .collate(move |items| Ok(batcher.batch(items, &device)))
+}
+
+/// A Burn dataset as one of firebox's, for a loader that needs no `Batcher`.
+pub struct BurnDataset<I, E>(Box<dyn dataset::Dataset<I, E>>);
+
+impl<I, E: Error + Send + Sync + 'static> BurnDataset<I, E> {
+    /// Wraps `dataset`.
+    pub fn new(dataset: impl dataset::Dataset<I, E> + 'static) -> Self {
+        Self(Box::new(dataset))
+    }
+}
+
+impl<I: 'static, E: Error + Send + Sync + 'static> Dataset for BurnDataset<I, E> {
+    type Item = I;
+
+    fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    fn get(&self, index: usize) -> Result<I, BoxError> {
+        Ok(self.0.get(index)?)
+    }
+}
+
+impl<I, E> fmt::Debug for BurnDataset<I, E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BurnDataset").finish_non_exhaustive()
+    }
+}

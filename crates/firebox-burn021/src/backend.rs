@@ -1,0 +1,219 @@
+use burn021::tensor::backend::Backend as BurnBackend;
+use burn021::tensor::{Bool, DType as BurnDType, FloatDType, Int, Tensor, Transaction};
+use firebox_core::operands::{self, CLIP_EPSILON, Lanes, sum_dtype};
+use firebox_core::{Backend, Context, DType, Distance, HostTensor, Result, Tensor as _, ensure};
+
+use crate::BurnTensor;
+use crate::host::{burn_dtype, to_data, to_host};
+use crate::tensor::Flat;
+
+/// A device of the Burn backend `B` as a firebox [`Backend`]. In training, `B` is the inner backend.
+#[derive(Clone, Debug)]
+pub struct Burn<B: BurnBackend> {
+    device: B::Device,
+    name: String,
+}
+
+impl<B: BurnBackend> Burn<B> {
+    /// The backend of `device`.
+    pub fn new(device: &B::Device) -> Self {
+        Self { device: device.clone(), name: B::name(device) }
+    }
+
+    /// The device.
+    pub fn device(&self) -> &B::Device {
+        &self.device
+    }
+}
+
+impl<B: BurnBackend> Backend for Burn<B> {
+    type Tensor = BurnTensor<B>;
+
+    fn name(&self) -> String {
+        self.name.clone()
+    }
+
+    fn seed(&self, seed: u64) {
+        B::seed(&self.device, seed);
+    }
+
+    fn sync(&self) -> Result<()> {
+        B::sync(&self.device).context(|| format!("{} failed", self.name))
+    }
+
+    fn upload(&self, tensor: &HostTensor) -> Result<BurnTensor<B>> {
+        let (dtype, shape, device) = (burn_dtype(tensor.dtype())?, tensor.shape(), &self.device);
+        if tensor.is_empty() {
+            return Ok(BurnTensor::empty(tensor.dtype(), shape));
+        }
+        let data = to_data(tensor, &[tensor.len()])?;
+        if dtype.is_bool() {
+            return Ok(BurnTensor::shaped(Tensor::<B, 1, Bool>::from_data(data, device), shape));
+        }
+        ensure!(
+            B::supports_dtype(device, dtype),
+            "{} has no {} tensors",
+            self.name,
+            tensor.dtype()
+        );
+        Ok(if dtype.is_float() {
+            BurnTensor::shaped(Tensor::<B, 1>::from_data(data, (device, dtype)), shape)
+        } else {
+            BurnTensor::shaped(Tensor::<B, 1, Int>::from_data(data, (device, dtype)), shape)
+        })
+    }
+
+    fn read_many(&self, tensors: &[BurnTensor<B>]) -> Result<Vec<HostTensor>> {
+        let flats = tensors.iter().filter_map(BurnTensor::flat);
+        let transaction = flats.fold(Transaction::default(), |all, flat| match flat {
+            Flat::Float(flat) => all.register(flat),
+            Flat::Int(flat) => all.register(flat),
+            Flat::Bool(flat) => all.register(flat),
+        });
+        // Without a tensor, Burn cannot tell which device to ask.
+        let is_empty = |tensor: &BurnTensor<B>| tensor.shape().contains(&0);
+        let read =
+            if tensors.iter().all(is_empty) { Ok(vec![]) } else { transaction.try_execute() };
+        let mut read = read.context(|| format!("cannot read from {}", self.name))?.into_iter();
+        let to_host =
+            |tensor: &BurnTensor<B>| match if is_empty(tensor) { None } else { read.next() } {
+                Some(data) => to_host(data, tensor.shape()),
+                None => HostTensor::from_bytes(tensor.dtype(), tensor.shape(), []),
+            };
+        tensors.iter().map(to_host).collect()
+    }
+
+    fn is_cpu(&self) -> bool {
+        matches!(self.name.as_str(), "flex" | "ndarray")
+    }
+
+    fn axpby(&self, a: f64, x: &BurnTensor<B>, b: f64, y: &BurnTensor<B>) -> Result<BurnTensor<B>> {
+        operands::alike(x, y)?;
+        let Some((xs, ys)) = x.floats().zip(y.floats()) else { return Ok(x.clone()) };
+        Ok(BurnTensor::shaped(xs.mul_scalar(a) + ys.mul_scalar(b), x.shape()))
+    }
+
+    fn scale(&self, x: &BurnTensor<B>, factor: &BurnTensor<B>) -> Result<BurnTensor<B>> {
+        operands::float(x)?;
+        operands::scalar(factor)?;
+        let Some((xs, factor)) = x.floats().zip(factor.floats()) else { return Ok(x.clone()) };
+        let factor = factor.cast(FloatDType::from(xs.dtype()));
+        Ok(BurnTensor::shaped(xs * factor, x.shape()))
+    }
+
+    fn sum_squares(&self, tensors: &[BurnTensor<B>]) -> Result<BurnTensor<B>> {
+        tensors.iter().try_for_each(operands::float)?;
+        let is_wide = tensors.iter().any(|tensor| tensor.dtype() == DType::F64);
+        let dtype = if is_wide { FloatDType::F64 } else { FloatDType::F32 };
+        let sums = (tensors.iter().filter_map(BurnTensor::floats))
+            .map(|xs| xs.cast(dtype))
+            .map(|xs| (xs.clone() * xs).sum());
+        let zero = || Tensor::zeros([1], (&self.device, dtype.into()));
+        Ok(BurnTensor::shaped(sums.reduce(Tensor::add).unwrap_or_else(zero), &[]))
+    }
+
+    fn clip_factor(&self, sum_squares: &BurnTensor<B>, max_norm: f64) -> Result<BurnTensor<B>> {
+        operands::scalar(sum_squares)?;
+        let Some(sum) = sum_squares.floats() else { return Ok(sum_squares.clone()) };
+        let factor = sum.full_like(max_norm) / sum.sqrt().add_scalar(CLIP_EPSILON);
+        Ok(BurnTensor::shaped(factor.clamp_max(1.0), &[]))
+    }
+
+    fn count_non_finite(&self, x: &BurnTensor<B>) -> Result<BurnTensor<B>> {
+        let count = match x.floats() {
+            Some(xs) => xs.is_finite().bool_not().int().sum(),
+            None => Tensor::zeros([1], &self.device),
+        };
+        Ok(BurnTensor::shaped(count, &[]))
+    }
+
+    fn max(&self, x: &BurnTensor<B>, axis: usize) -> Result<BurnTensor<B>> {
+        let lanes = operands::lanes(x, axis)?;
+        Ok(match in_lanes(x, &lanes) {
+            Some(xs) => BurnTensor::shaped(xs.max_dim(1), &lanes.reduced),
+            None => BurnTensor::empty(x.dtype(), &lanes.reduced),
+        })
+    }
+
+    fn argmax(&self, x: &BurnTensor<B>, axis: usize) -> Result<BurnTensor<B>> {
+        let lanes = operands::lanes(x, axis)?;
+        Ok(match in_lanes(x, &lanes) {
+            Some(xs) => BurnTensor::shaped(xs.argmax(1), &lanes.reduced),
+            None => BurnTensor::empty(DType::I64, &lanes.reduced),
+        })
+    }
+
+    fn label_ranks(
+        &self,
+        scores: &BurnTensor<B>,
+        labels: &BurnTensor<B>,
+        axis: usize,
+    ) -> Result<BurnTensor<B>> {
+        let lanes = operands::labelled_lanes(scores, labels, axis)?;
+        let Some((scores, labels)) = in_lanes(scores, &lanes).zip(as_indices(labels, &lanes))
+        else {
+            return Ok(BurnTensor::empty(DType::I64, &lanes.reduced));
+        };
+        let all = scores.dims();
+        let classes = Tensor::<B, 1, Int>::arange(0..lanes.len as i64, &self.device)
+            .reshape([1, lanes.len, 1]);
+        let is_earlier = classes.expand(all).lower(labels.clone().expand(all));
+        let own = scores.clone().gather(1, labels).expand(all);
+        let wins_tie = scores.clone().equal(own.clone()).bool_and(is_earlier);
+        let ranks = scores.greater(own).bool_or(wins_tie).int().sum_dim(1);
+        Ok(BurnTensor::shaped(ranks, &lanes.reduced))
+    }
+
+    fn log_likelihoods(
+        &self,
+        logits: &BurnTensor<B>,
+        labels: &BurnTensor<B>,
+        axis: usize,
+    ) -> Result<BurnTensor<B>> {
+        let (lanes, dtype) = (operands::labelled_lanes(logits, labels, axis)?, logits.dtype());
+        let Some((logits, labels)) = in_lanes(logits, &lanes).zip(as_indices(labels, &lanes))
+        else {
+            return Ok(BurnTensor::empty(sum_dtype(dtype), &lanes.reduced));
+        };
+        let logits = widened(logits);
+        let shifted = logits.clone() - logits.max_dim(1);
+        let likelihoods = shifted.clone().gather(1, labels) - shifted.exp().sum_dim(1).log();
+        Ok(BurnTensor::shaped(likelihoods, &lanes.reduced))
+    }
+
+    fn row_distances(
+        &self,
+        x: &BurnTensor<B>,
+        y: &BurnTensor<B>,
+        distance: Distance,
+    ) -> Result<BurnTensor<B>> {
+        let (rows, width) = operands::rows(x, y)?;
+        let Some((xs, ys)) = x.floats().zip(y.floats()) else {
+            let zeros = HostTensor::from_f64s(sum_dtype(x.dtype()), [rows], &vec![0.0; rows])?;
+            return self.upload(&zeros);
+        };
+        let gaps = (widened(xs) - widened(ys)).reshape([rows, width]);
+        let terms = match distance {
+            Distance::Absolute => gaps.abs(),
+            Distance::Squared => gaps.clone() * gaps,
+        };
+        Ok(BurnTensor::shaped(terms.sum_dim(1), &[rows]))
+    }
+}
+
+fn in_lanes<B: BurnBackend>(x: &BurnTensor<B>, lanes: &Lanes) -> Option<Tensor<B, 3>> {
+    Some(x.floats()?.reshape([lanes.outer, lanes.len, lanes.inner]))
+}
+
+/// Labels in range, in the device's own integer type, as `gather` takes them.
+fn as_indices<B: BurnBackend>(labels: &BurnTensor<B>, lanes: &Lanes) -> Option<Tensor<B, 3, Int>> {
+    let labels = labels.ints()?;
+    let dtype = burn021::tensor::get_device_settings::<B>(&labels.device()).int_dtype;
+    let labels = labels.cast(dtype).clamp(0, lanes.len as i64 - 1);
+    Some(labels.reshape([lanes.outer, 1, lanes.inner]))
+}
+
+/// Sums in half precision would overflow.
+fn widened<B: BurnBackend, const D: usize>(x: Tensor<B, D>) -> Tensor<B, D> {
+    if x.dtype() == BurnDType::F64 { x } else { x.cast(FloatDType::F32) }
+}

@@ -1,0 +1,50 @@
+use std::fmt;
+
+use burn021::data::dataloader::batcher::Batcher;
+use burn021::data::dataset;
+use burn021::tensor::backend::Backend;
+use firebox_core::BoxError;
+use firebox_data::{Dataset, Loader};
+
+/// A loader of a Burn dataset, whose batches `batcher` makes on `device`.
+///
+/// With worker threads, neither may draw from Burn's generator, which the training step shares:
+/// use [`Loader::augment`].
+pub fn loader<B: Backend, I: 'static, O: 'static>(
+    dataset: impl dataset::Dataset<I> + 'static,
+    batcher: impl Batcher<B, I, O> + 'static,
+    batch_size: usize,
+    device: &B::Device,
+) -> Loader<I, O> {
+    let device = device.clone();
+    Loader::new(BurnDataset::new(dataset), batch_size)
+        .collate(move |items| Ok(batcher.batch(items, &device)))
+}
+
+/// A Burn dataset as one of firebox's, for a loader that needs no `Batcher`.
+pub struct BurnDataset<I>(Box<dyn dataset::Dataset<I>>);
+
+impl<I> BurnDataset<I> {
+    /// Wraps `dataset`.
+    pub fn new(dataset: impl dataset::Dataset<I> + 'static) -> Self {
+        Self(Box::new(dataset))
+    }
+}
+
+impl<I: 'static> Dataset for BurnDataset<I> {
+    type Item = I;
+
+    fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    fn get(&self, index: usize) -> Result<I, BoxError> {
+        Ok(self.0.get(index).ok_or("the dataset gave nothing for it")?)
+    }
+}
+
+impl<I> fmt::Debug for BurnDataset<I> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BurnDataset").field("len", &self.0.len()).finish()
+    }
+}

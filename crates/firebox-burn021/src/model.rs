@@ -1,0 +1,205 @@
+use std::collections::BTreeSet;
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use burn021::module::{AutodiffModule, Param};
+use burn021::optim::{GradientsParams, Optimizer};
+use burn021::record::{
+    DoublePrecisionSettings, FullPrecisionSettings, NamedMpkBytesRecorder, PrecisionSettings,
+    Recorder,
+};
+use burn021::tensor::backend::AutodiffBackend;
+use burn021::tensor::{DType, Element, Float, Tensor};
+use firebox_core::{
+    Context, HostTensor, Model, Persist, Record, Result, Tensors, Weights, bail, ensure, operands,
+};
+
+use crate::module::settle;
+use crate::walk::{self, Visit};
+use crate::{Burn, BurnModule, BurnTensor};
+
+type Inner<B> = BurnTensor<<B as AutodiffBackend>::InnerBackend>;
+
+/// A Burn module with its optimizer, for a `Learner` to train.
+pub struct BurnModel<B: AutodiffBackend, M, O> {
+    backend: Burn<B::InnerBackend>,
+    /// Lent out while it is mapped: with a second owner, Burn could not update it in place.
+    module: Option<M>,
+    optimizer: O,
+}
+
+impl<B: AutodiffBackend, M: AutodiffModule<B>, O: Optimizer<M, B>> BurnModel<B, M, O> {
+    /// Wraps `module` and draws its initial weights, so seed the backend first.
+    ///
+    /// Fails unless the module has a parameter to train, and is on one device.
+    pub fn new(module: M, optimizer: O) -> Result<Self> {
+        let model = Self { backend: Burn::new(&settle(&module)?), module: Some(module), optimizer };
+        ensure!(!model.trainable().is_empty(), "no parameter of the module takes gradients");
+        Ok(model)
+    }
+
+    /// Changes the module in mid-run, as by `no_grad`. A checkpoint keeps weights and optimizer
+    /// state, but not which parameters are frozen: repeat the change after a resume.
+    pub fn map_module(&mut self, change: impl FnOnce(M) -> M) {
+        self.module = self.module.take().map(change);
+    }
+
+    /// Gives the module back.
+    pub fn into_module(self) -> M {
+        self.module().clone()
+    }
+
+    fn pack<S: PrecisionSettings>(&self) -> Result<Vec<u8>> {
+        let recorder = NamedMpkBytesRecorder::<S>::new();
+        Recorder::<B>::record(&recorder, self.optimizer.to_record(), ())
+            .context(|| "cannot save the optimizer")
+    }
+
+    /// The optimizer with the state of `record`, and the ids that it knows the parameters by.
+    fn unpack(&self, record: &Record) -> Result<(O, Tensors<u64>)> {
+        // The precision matters only in saving: each tensor names its type.
+        let recorder = NamedMpkBytesRecorder::<FullPrecisionSettings>::new();
+        let packed = record.tensor("state")?.bytes().to_vec();
+        let state = Recorder::<B>::load(&recorder, packed, self.backend.device())
+            .context(|| "the saved state is that of another optimizer")?;
+        Ok((self.optimizer.clone().load_record(state), record.get("ids")?))
+    }
+}
+
+impl<B: AutodiffBackend, M: AutodiffModule<B>, O: Optimizer<M, B>> Weights for BurnModel<B, M, O> {
+    type Backend = Burn<B::InnerBackend>;
+    type Module = M;
+
+    fn backend(&self) -> &Self::Backend {
+        &self.backend
+    }
+
+    #[expect(clippy::expect_used, reason = "only a caught panic leaves it empty")]
+    fn module(&self) -> &M {
+        self.module.as_ref().expect("the module was lost in an earlier panic")
+    }
+
+    fn weights(&self) -> Result<Tensors<Inner<B>>> {
+        // BatchNorm holds its newest statistics back until `valid` is called.
+        self.eval().weights()
+    }
+
+    fn replace_weights(&mut self, weights: Tensors<Inner<B>>) -> Result<()> {
+        // This also publishes held-back statistics, which would later overwrite the new ones.
+        operands::replacements(&self.weights()?, &weights)?;
+        let lifted = weights.into_iter().map(|(path, new)| (path, BurnTensor::from_inner(&new)));
+        self.map_module(|module| walk::replace::<B, M>(module, lifted.collect()));
+        Ok(())
+    }
+}
+
+impl<B: AutodiffBackend, M: AutodiffModule<B>, O: Optimizer<M, B>> Model for BurnModel<B, M, O> {
+    type Loss = Tensor<B, 1>;
+    type Eval = BurnModule<B::InnerBackend, M::InnerModule>;
+
+    fn eval(&self) -> Self::Eval {
+        BurnModule { backend: self.backend.clone(), module: self.module().valid() }
+    }
+
+    fn trainable(&self) -> BTreeSet<String> {
+        let slots = walk::slots(self.module()).into_iter();
+        slots.filter(|(_, slot)| slot.is_trainable).map(|(path, _)| path).collect()
+    }
+
+    fn detach(&self, loss: &Tensor<B, 1>) -> Inner<B> {
+        loss.clone().inner().into()
+    }
+
+    fn backward(&self, loss: Tensor<B, 1>) -> Result<Tensors<Inner<B>>> {
+        let [len] = loss.dims();
+        ensure!(len == 1, "the loss must be one number, not {len}: take their mean");
+        // Burn has no other way to tell a loss without a history.
+        let Ok(all) = catch_unwind(AssertUnwindSafe(|| loss.backward())) else {
+            bail!("the backward pass panicked: does the loss depend on any trainable parameter?");
+        };
+        let gradients = walk::visit(self.module(), TakeGradients::<B> { all, by_path: [].into() });
+        ensure!(
+            !gradients.by_path.is_empty(),
+            "the loss does not depend on any trainable parameter"
+        );
+        Ok(gradients.by_path)
+    }
+
+    fn step(&mut self, learning_rate: f64, gradients: Tensors<Inner<B>>) -> Result<()> {
+        let file =
+            FileGradients::<B> { by_path: gradients, by_id: Default::default(), fit: Ok(()) };
+        let FileGradients { by_path, by_id, fit } = walk::visit(self.module(), file);
+        fit?;
+        if let Some(path) = by_path.keys().next() {
+            bail!("the model has no `{path}`");
+        }
+        let step = |module| self.optimizer.step(learning_rate, module, by_id);
+        self.module = self.module.take().map(step);
+        Ok(())
+    }
+}
+
+struct TakeGradients<B: AutodiffBackend> {
+    all: B::Gradients,
+    by_path: Tensors<Inner<B>>,
+}
+
+impl<B: AutodiffBackend> Visit<B> for TakeGradients<B> {
+    fn float<const D: usize>(&mut self, path: &str, param: &Param<Tensor<B, D>>) {
+        if let Some(gradient) = param.grad_remove(&mut self.all) {
+            self.by_path.insert(path.into(), gradient.into());
+        }
+    }
+}
+
+struct FileGradients<B: AutodiffBackend> {
+    by_path: Tensors<Inner<B>>,
+    by_id: GradientsParams,
+    fit: Result<()>,
+}
+
+impl<B: AutodiffBackend> Visit<B> for FileGradients<B> {
+    fn float<const D: usize>(&mut self, path: &str, param: &Param<Tensor<B, D>>) {
+        let Some(gradient) = self.by_path.remove(path) else { return };
+        // Gradients that were accumulated before a parameter froze are dropped.
+        if !param.is_require_grad() {
+            return;
+        }
+        let weight = Inner::<B>::from(param.val().inner());
+        if let Err(misfit) = operands::same_layout(&weight, &gradient) {
+            self.fit = Err(misfit.context(format!("`{path}`")));
+        } else if let Ok(gradient) = gradient.into_tensor::<D, Float>() {
+            self.by_id.register(param.id, gradient);
+        }
+    }
+}
+
+/// The weights are the record's tensors. The child `optimizer` has Burn's own record of it, as
+/// named MessagePack, with the id of each path.
+impl<B: AutodiffBackend, M: AutodiffModule<B>, O: Optimizer<M, B>> Persist for BurnModel<B, M, O> {
+    fn save(&self) -> Result<Record> {
+        let state = match B::FloatElem::dtype() {
+            DType::F64 => self.pack::<DoublePrecisionSettings>(),
+            _ => self.pack::<FullPrecisionSettings>(),
+        };
+        let slots = walk::slots(self.module()).into_iter();
+        let ids = Tensors::from_iter(slots.map(|(path, slot)| (path, slot.id.val())));
+        let optimizer = Record::new().with_tensor("state", HostTensor::vector(state?));
+        Ok(self.eval().save()?.with_child("optimizer", optimizer.with("ids", &ids)?))
+    }
+
+    fn load(&mut self, record: &Record) -> Result<()> {
+        let (optimizer, ids) = self.unpack(record.child("optimizer")?)?;
+        self.load_weights(record.tensors())?;
+        let ids = ids.into_iter().map(|(path, id)| (path, id.into()));
+        self.map_module(|module| walk::rename::<B, M>(module, ids.collect()));
+        self.optimizer = optimizer;
+        Ok(())
+    }
+}
+
+impl<B: AutodiffBackend, M: fmt::Debug, O> fmt::Debug for BurnModel<B, M, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BurnModel").field("module", &self.module).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,121 @@
+//! What every adapter must do, written once against the traits and run on each backend.
+
+#![allow(clippy::unwrap_used, clippy::panic, reason = "tests")]
+
+#[cfg(feature = "burn")]
+mod burn;
+#[cfg(feature = "burn021")]
+mod burn021;
+mod model;
+mod tensors;
+
+use std::sync::{Mutex, PoisonError};
+
+use firebox::{Host, HostTensor, Model, Weights};
+use firebox_core::testing::{LineLoss, LineModel};
+
+/// A backend under test, with a small model that has parameters, buffers and optimizer state.
+trait Subject: Sized {
+    type Model: Model + 'static;
+
+    /// Whether the same work gives the same bits.
+    fn is_exact(&self) -> bool;
+
+    /// A model whose first weights follow from `seed`.
+    fn model(&self, seed: u64) -> Self::Model;
+
+    /// The loss on a batch that follows from `step`. It may draw from the backend's generator.
+    fn loss(&self, model: &Self::Model, step: u64) -> <Self::Model as Model>::Loss;
+
+    /// Numbers from the backend's generator.
+    fn draw(&self) -> HostTensor;
+
+    fn backend(&self) -> <Self::Model as Weights>::Backend {
+        self.model(0).backend().clone()
+    }
+}
+
+/// Runs `check` if the backend is there. Burn has one generator a process, so they take turns.
+fn run<S>(subject: impl FnOnce() -> Option<S>, check: impl FnOnce(&S)) {
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    match subject() {
+        Some(subject) => check(&subject),
+        None => firebox_tests::skip("a wgpu adapter"),
+    }
+}
+
+macro_rules! contract {
+    ($backend:ident, $subject:expr) => {
+        contract!($backend, $subject, [
+            tensors::each_type_and_rank_survives_a_round_trip,
+            tensors::one_read_keeps_the_order_of_mixed_kinds,
+            tensors::arithmetic_matches_the_host,
+            tensors::non_finite_values_are_counted,
+            tensors::reductions_along_an_axis_match_the_host,
+            tensors::masked_and_broken_logits_match_the_host,
+            tensors::empty_tensors_match_the_host,
+            tensors::wrong_operands_are_errors,
+            model::a_seed_fixes_the_draws_and_the_first_weights,
+            model::gradients_come_by_the_paths_of_trainable_weights,
+            model::a_step_moves_only_what_has_a_gradient,
+            model::replacing_keeps_training_and_optimizer_state,
+            model::replaced_buffers_stay_replaced,
+            model::a_misfit_changes_nothing,
+            model::an_evaluation_copy_shares_nothing,
+            model::a_loaded_model_trains_on_like_the_saved_one
+        ]);
+    };
+    ($backend:ident, $subject:expr, [$($module:ident::$check:ident),+]) => {
+        mod $backend {
+            use super::*;
+            $(#[test]
+            fn $check() {
+                run(|| $subject, $module::$check);
+            })+
+        }
+    };
+}
+
+contract!(host, Some(Host::new()));
+#[cfg(feature = "flex")]
+contract!(flex, burn::OnDevice::open("flex"));
+#[cfg(feature = "ndarray")]
+contract!(ndarray, burn::OnDevice::open("ndarray"));
+#[cfg(feature = "wgpu")]
+contract!(wgpu, burn::OnDevice::open("wgpu"));
+#[cfg(feature = "burn021-ndarray")]
+contract!(burn021_ndarray, burn021::OnBackend::<::burn021::backend::NdArray>::open());
+#[cfg(feature = "burn021-wgpu")]
+contract!(burn021_wgpu, burn021::OnBackend::<::burn021::backend::Wgpu>::open());
+
+impl Subject for Host {
+    type Model = LineModel;
+
+    fn is_exact(&self) -> bool {
+        true
+    }
+
+    fn model(&self, seed: u64) -> LineModel {
+        firebox::Backend::seed(self, seed);
+        LineModel::new(self.clone(), self.random(), self.random())
+    }
+
+    fn loss(&self, model: &LineModel, step: u64) -> LineLoss {
+        model.module().loss(&[(step as f64 / 4.0, self.random()), (1.0, 3.0)])
+    }
+
+    fn draw(&self) -> HostTensor {
+        vec![self.random(), self.random()].into()
+    }
+}
+
+/// Requires the same shape, and values that differ by at most `tolerance`, or that share of them.
+#[track_caller]
+fn assert_near(found: &HostTensor, expected: &HostTensor, tolerance: f64, what: &str) {
+    let near = |(x, y): (f64, f64)| {
+        x == y || (x.is_nan() && y.is_nan()) || (x - y).abs() / y.abs().max(1.0) <= tolerance
+    };
+    let mut pairs = found.to_f64s().into_iter().zip(expected.to_f64s());
+    assert!(found.shape() == expected.shape() && pairs.all(near), "{what}: {found:?}, not {expected:?}");
+}
