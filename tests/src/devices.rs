@@ -23,5 +23,8 @@ pub fn burn(backend: &str) -> Option<burn::tensor::Device> {
 #[cfg(feature = "burn021")]
 pub fn burn021<B: burn021::tensor::backend::Backend>() -> Option<B::Device> {
     // This line of Burn reports a missing adapter only by a panic.
-    std::panic::catch_unwind(|| B::sync(&Default::default())).ok()?.ok().map(|()| Default::default())
+    std::panic::catch_unwind(|| B::sync(&Default::default()))
+        .ok()?
+        .ok()
+        .map(|()| Default::default())
 }

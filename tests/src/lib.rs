@@ -1,5 +1,6 @@
 //! What the tests and the programs of this package share.
 
+pub mod devices;
 pub mod engine_cases;
 pub mod metric_cases;
 mod tools;

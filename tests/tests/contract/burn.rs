@@ -1,7 +1,9 @@
 //! The subject on Burn 0.22, and what only that adapter can get wrong.
 
 use burn::module::Param;
-use burn::nn::{BatchNorm, BatchNormConfig, Dropout, DropoutConfig, Linear, LinearConfig, LinearLayout};
+use burn::nn::{
+    BatchNorm, BatchNormConfig, Dropout, DropoutConfig, Linear, LinearConfig, LinearLayout,
+};
 use burn::optim::AdamConfig;
 use burn::prelude::*;
 use burn::tensor::Distribution;
@@ -211,10 +213,11 @@ mod on_flex {
         }
         check(|subject| {
             let data = loader(InMemDataset::new(vec![1, 2, 3, 4, 5]), Stack, 2, &subject.0);
-            let mut engine = Engine::new(subject.backend(), vec![], |cx, batch: &Tensor<1, Int>| {
-                cx.user.push(batch.clone().sum().into_scalar::<i32>());
-                Ok(())
-            });
+            let mut engine =
+                Engine::new(subject.backend(), vec![], |cx, batch: &Tensor<1, Int>| {
+                    cx.user.push(batch.clone().sum().into_scalar::<i32>());
+                    Ok(())
+                });
             engine.run(data.workers(2), Limit::epochs(1)).unwrap();
             assert_eq!(engine.user(), &[3, 7, 5]);
         });

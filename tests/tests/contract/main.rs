@@ -117,5 +117,8 @@ fn assert_near(found: &HostTensor, expected: &HostTensor, tolerance: f64, what: 
         x == y || (x.is_nan() && y.is_nan()) || (x - y).abs() / y.abs().max(1.0) <= tolerance
     };
     let mut pairs = found.to_f64s().into_iter().zip(expected.to_f64s());
-    assert!(found.shape() == expected.shape() && pairs.all(near), "{what}: {found:?}, not {expected:?}");
+    assert!(
+        found.shape() == expected.shape() && pairs.all(near),
+        "{what}: {found:?}, not {expected:?}"
+    );
 }

@@ -27,7 +27,9 @@ fn supported(backend: &impl Backend, dtypes: &[DType]) -> Vec<DType> {
     let has = |&dtype: &DType| {
         let zero = HostTensor::from_bytes(dtype, [1], vec![0; dtype.size()]).unwrap();
         let refusal = backend.upload(&zero).err().map(|error| error.to_string());
-        refusal.inspect(|error| assert!(error.contains(&format!("no {dtype} ")), "{error}")).is_none()
+        refusal
+            .inspect(|error| assert!(error.contains(&format!("no {dtype} ")), "{error}"))
+            .is_none()
     };
     dtypes.iter().copied().filter(has).collect()
 }
@@ -45,7 +47,12 @@ macro_rules! like_host {
 
 /// Returns whether there was a result, rather than an error.
 #[track_caller]
-fn compare<B: Backend>(on: &B, found: Result<B::Tensor>, expected: Result<HostTensor>, what: &str) -> bool {
+fn compare<B: Backend>(
+    on: &B,
+    found: Result<B::Tensor>,
+    expected: Result<HostTensor>,
+    what: &str,
+) -> bool {
     let (found, expected) = match (found, expected) {
         (Ok(found), Ok(expected)) => (found, expected),
         (found, expected) => {
@@ -162,7 +169,8 @@ pub(crate) fn masked_and_broken_logits_match_the_host(subject: &impl Subject) {
 
 pub(crate) fn empty_tensors_match_the_host(subject: &impl Subject) {
     let backend = &subject.backend();
-    let (x, y, thin) = (sample(DType::F32, &[0, 3], 1), labels(&[0], []), sample(DType::F32, &[2, 0], 1));
+    let (x, y, thin) =
+        (sample(DType::F32, &[0, 3], 1), labels(&[0], []), sample(DType::F32, &[2, 0], 1));
     assert!(like_host!(backend, |on, x| on.axpby(1.0, &x, 2.0, &x)));
     assert!(like_host!(backend, |on, x| on.sum_squares(&[x])));
     assert!(like_host!(backend, |on, x| on.count_non_finite(&x)));
