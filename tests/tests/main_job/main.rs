@@ -1,0 +1,42 @@
+//! The examples, run as the programs that they are.
+
+#![cfg(feature = "flex")]
+#![allow(clippy::unwrap_used, clippy::panic, reason = "tests")]
+
+mod other_examples;
+mod training;
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use serde_json::Value;
+
+/// The path of a built example.
+fn example(name: &str) -> PathBuf {
+    let test = std::env::current_exe().unwrap();
+    let name = format!("{name}{}", std::env::consts::EXE_SUFFIX);
+    let path = test.ancestors().nth(2).unwrap().join("examples").join(name);
+    assert!(path.exists(), "{} is not built: run `cargo xtask test`", path.display());
+    path
+}
+
+/// The main job on `backend`, writing into `out`.
+fn train(backend: &str, out: &Path) -> Command {
+    let is_older = backend.starts_with("burn021");
+    let mut command = Command::new(example(if is_older { "train021" } else { "train" }));
+    command.args(["--backend", backend, "--out"]).arg(out);
+    // Burn loads an optimizer's state by way of its default device, which would be the GPU.
+    command.envs((!is_older).then_some(("BURN_DEVICE", backend)));
+    command
+}
+
+#[track_caller]
+fn succeeds(command: &mut Command) -> Output {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    output
+}
+
+fn summary(out: &Path) -> Value {
+    serde_json::from_slice(&std::fs::read(out.join("summary.json")).unwrap()).unwrap()
+}
