@@ -11,6 +11,10 @@ use crate::process::Run;
 /// Names one set of features for every build, so that Burn is compiled only once. CI sets it.
 pub(crate) const FEATURES: &str = "FIREBOX_FEATURES";
 
+/// All that a machine without CUDA can build, but for the slow builds of fusion and autotune.
+pub(crate) const ALL_FEATURES: &[&str] =
+    &["flex", "ndarray", "wgpu", "burn021-ndarray", "burn021-wgpu", "mpi", "mlflow"];
+
 /// The top folder of the workspace.
 pub(crate) fn root() -> &'static Path {
     let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));

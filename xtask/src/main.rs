@@ -1,11 +1,15 @@
 //! firebox's chores: `cargo xtask --help`.
 
 mod cargo;
+mod ci;
 mod conformance;
 mod interop;
+mod lint;
 mod parity;
 mod process;
 mod python;
+mod test;
+mod tools;
 mod train;
 
 use std::process::ExitCode;
@@ -19,6 +23,9 @@ use crate::process::Failed;
 #[command(bin_name = "cargo xtask")]
 enum Task {
     Train(train::Train),
+    Test(test::Test),
+    Lint(lint::Lint),
+    Ci(ci::Ci),
     Conformance(conformance::Conformance),
     Interop(interop::Interop),
     Parity(parity::Parity),
@@ -27,6 +34,9 @@ enum Task {
 fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Train(task) => task.run(),
+        Task::Test(task) => task.run(),
+        Task::Lint(task) => task.run(),
+        Task::Ci(task) => task.run(),
         Task::Conformance(task) => task.run(),
         Task::Interop(task) => task.run(),
         Task::Parity(task) => task.run(),

@@ -6,16 +6,12 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::cargo::{root, target_dir};
+use crate::cargo::root;
 use crate::process::{Run, require};
+use crate::tools::{install_once, micromamba, tools_dir};
 
 /// The release of PyTorch, which ExecuTorch's compiled parts must match.
 const TORCH: &str = "2.13";
-
-/// Where installed tools are kept: `FIREBOX_TOOLS`, or else in the build folder.
-pub(crate) fn tools_dir() -> PathBuf {
-    std::env::var_os("FIREBOX_TOOLS").map_or_else(|| target_dir().join("tools"), PathBuf::from)
-}
 
 /// A folder of `xtask/python`, with an environment that has its `requirements.txt` installed.
 #[derive(Debug)]
@@ -78,33 +74,8 @@ impl Python {
 /// An interpreter that has PyTorch.
 fn torch() -> Result<PathBuf> {
     let folder = tools_dir().join("torch");
-    let interpreter = folder.join("bin/python");
-    install_once(&folder, TORCH, || {
-        // conda-forge's build is a tenth the size of PyPI's, which brings CUDA along.
-        let micromamba = require("micromamba", "it installs PyTorch; see mamba.readthedocs.io")?;
-        Command::new(micromamba)
-            .args(["create", "--quiet", "--yes", "--channel", "conda-forge", "--prefix"])
-            .arg(&folder)
-            .args(["python=3.12", "numpy", "pyyaml", &format!("pytorch-cpu={TORCH}")])
-            .run()
-    })?;
-    Ok(interpreter)
-}
-
-/// Fills `folder` anew, unless an installation of the same `contents` was completed there.
-pub(crate) fn install_once(
-    folder: &Path,
-    contents: &str,
-    install: impl FnOnce() -> Result<()>,
-) -> Result<()> {
-    let stamp = folder.join("installed.txt");
-    if fs::read_to_string(&stamp).is_ok_and(|installed| installed == contents) {
-        return Ok(());
-    }
-    eprintln!("installing into {}", folder.display());
-    if folder.exists() {
-        fs::remove_dir_all(folder)?;
-    }
-    install()?;
-    Ok(fs::write(stamp, contents)?)
+    // conda-forge's build is far smaller than PyPI's, which brings CUDA along.
+    let packages = ["python=3.12", "numpy", "pyyaml", &format!("pytorch-cpu={TORCH}")];
+    install_once(&folder, TORCH, || micromamba(&folder, &packages))?;
+    Ok(folder.join("bin/python"))
 }

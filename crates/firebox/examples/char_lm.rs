@@ -8,7 +8,9 @@ use std::path::PathBuf;
 
 use burn::nn::attention::generate_autoregressive_mask;
 use burn::nn::loss::CrossEntropyLossConfig;
-use burn::nn::transformer::{TransformerEncoder, TransformerEncoderConfig, TransformerEncoderInput};
+use burn::nn::transformer::{
+    TransformerEncoder, TransformerEncoderConfig, TransformerEncoderInput,
+};
 use burn::nn::{Embedding, EmbeddingConfig, Linear, LinearConfig};
 use burn::optim::AdamWConfig;
 use burn::prelude::*;
@@ -69,7 +71,8 @@ impl Transformer {
         let positions = Tensor::<1, Int>::arange(0..length as i64, &device).unsqueeze();
         let input = self.characters.forward(text) + self.positions.forward(positions);
         let mask = generate_autoregressive_mask(batch, length, &device);
-        self.output.forward(self.encoder.forward(TransformerEncoderInput::new(input).mask_attn(mask)))
+        self.output
+            .forward(self.encoder.forward(TransformerEncoderInput::new(input).mask_attn(mask)))
     }
 
     /// The step, on windows of `CONTEXT + 1` characters: the loss, the prediction and the target.
@@ -100,7 +103,8 @@ fn stack<'a>(windows: impl IntoIterator<Item = &'a [i32]>, device: &Device) -> T
 
 fn main() -> firebox::Result<()> {
     let Options { file, steps, validate_every, out, checkpoint_every } = Options::parse();
-    let text = std::fs::read_to_string(&file).context(|| format!("cannot read {}", file.display()))?;
+    let text =
+        std::fs::read_to_string(&file).context(|| format!("cannot read {}", file.display()))?;
     let alphabet = Vec::from_iter(BTreeSet::from_iter(text.chars()));
     let codes = Vec::from_iter(text.chars().map(|c| alphabet.partition_point(|&a| a < c) as i32));
     let (train, held_out) = codes.split_at(codes.len() - codes.len() / 10);
@@ -111,7 +115,10 @@ fn main() -> firebox::Result<()> {
     let device = Device::default();
     let training_device = device.clone().autodiff();
     device.seed(0);
-    let model = BurnModel::new(Transformer::new(alphabet.len(), &training_device), AdamWConfig::new().init())?;
+    let model = BurnModel::new(
+        Transformer::new(alphabet.len(), &training_device),
+        AdamWConfig::new().init(),
+    )?;
     let rate = schedule::cosine(3e-3, 3e-4, 1000).warm_up(20);
     let learner = Learner::new(model, rate).accumulate(3).clip_norm(1.0);
 
@@ -122,7 +129,8 @@ fn main() -> firebox::Result<()> {
 
     let mut trainer = supervised_trainer(learner, Transformer::predict)?;
     trainer.attach(Measure::running("loss", Mean::new(), Supervised::weighted_loss))?;
-    trainer.attach(Validate::new(evaluator, test, Learner::eval).every_iterations(validate_every))?;
+    trainer
+        .attach(Validate::new(evaluator, test, Learner::eval).every_iterations(validate_every))?;
     trainer.attach(LearningRateMonitor::new())?;
     trainer.attach(Log::to(CsvLogger::new(&RunFolder::exact(&out))))?;
     trainer.attach(Progress::new())?;

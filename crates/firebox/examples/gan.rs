@@ -41,7 +41,11 @@ struct Mlp {
 }
 
 impl Mlp {
-    fn learner(from: usize, to: usize, device: &Device) -> firebox::Result<Learner<BurnModel<Self>>> {
+    fn learner(
+        from: usize,
+        to: usize,
+        device: &Device,
+    ) -> firebox::Result<Learner<BurnModel<Self>>> {
         let linear = |from, to| LinearConfig::new(from, to).init(device);
         let mlp = Self { hidden: vec![linear(from, 64), linear(64, 64)], output: linear(64, to) };
         let model = BurnModel::new(mlp, AdamConfig::new().with_beta_1(0.5).init())?;
@@ -49,7 +53,8 @@ impl Mlp {
     }
 
     fn forward(&self, x: Tensor<2>) -> Tensor<2> {
-        self.output.forward(self.hidden.iter().fold(x, |x, layer| leaky_relu(layer.forward(x), 0.2)))
+        self.output
+            .forward(self.hidden.iter().fold(x, |x, layer| leaky_relu(layer.forward(x), 0.2)))
     }
 }
 
@@ -72,7 +77,8 @@ fn main() -> firebox::Result<()> {
     let Options { steps, out, checkpoint_every } = Options::parse();
     let device = Device::default().autodiff();
     device.seed(0);
-    let gan = Gan { generator: Mlp::learner(NOISE, 2, &device)?, critic: Mlp::learner(2, 1, &device)? };
+    let gan =
+        Gan { generator: Mlp::learner(NOISE, 2, &device)?, critic: Mlp::learner(2, 1, &device)? };
 
     let mut engine = Engine::new(Burn::new(&device), gan, |cx, real: &Tensor<2>| {
         let Gan { generator, critic } = cx.user;
@@ -81,15 +87,18 @@ fn main() -> firebox::Result<()> {
 
         let on_real = critic.module().forward(real.clone());
         let on_fake = critic.module().forward(fake.clone().detach());
-        let critic_loss = critic.optimize(-(log_sigmoid(on_real) + log_sigmoid(-on_fake)).mean())?;
+        let critic_loss =
+            critic.optimize(-(log_sigmoid(on_real) + log_sigmoid(-on_fake)).mean())?;
 
         let miss = (fake.clone().detach().square().sum_dim(1).sqrt() - 1.0).abs().mean();
-        let generator_loss = generator.optimize(-log_sigmoid(critic.module().forward(fake)).mean())?;
+        let generator_loss =
+            generator.optimize(-log_sigmoid(critic.module().forward(fake)).mean())?;
         Ok(Step { generator_loss, critic_loss, miss })
     });
     engine.attach(Optimize::new("generator", |gan: &mut Gan| &mut gan.generator))?;
     engine.attach(Optimize::new("critic", |gan: &mut Gan| &mut gan.critic))?;
-    engine.attach(Measure::running("generator", Mean::new(), |s: &Step| s.generator_loss.clone()))?;
+    engine
+        .attach(Measure::running("generator", Mean::new(), |s: &Step| s.generator_loss.clone()))?;
     engine.attach(Measure::running("critic", Mean::new(), |s: &Step| s.critic_loss.clone()))?;
     engine.attach(Measure::running("miss", Mean::new(), |s: &Step| s.miss.clone()))?;
     engine.attach(Log::to(CsvLogger::new(&RunFolder::exact(&out))))?;

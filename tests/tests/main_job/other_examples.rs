@@ -19,8 +19,8 @@ fn check_resume(name: &str, options: &[&str]) {
 
     let mut child = job(killed.path()).stderr(Stdio::null()).spawn().unwrap();
     let has_saved = || {
-        let saves = firebox::checkpoint::list(killed.path().join("checkpoints"));
-        saves.is_ok_and(|saves| saves.iter().any(|save| save.iteration() > 0))
+        let latest = firebox::checkpoint::Saved::latest(killed.path().join("checkpoints"));
+        latest.is_ok_and(|latest| latest.summary().iteration > 0)
     };
     while !has_saved() {
         assert_eq!(child.try_wait().unwrap(), None, "it ended before its first save");

@@ -83,7 +83,8 @@ fn missing_and_damaged_data_name_the_file_and_the_remedy() {
 #[cfg(all(target_os = "linux", any(feature = "wgpu", feature = "burn021-wgpu")))]
 #[test]
 fn no_adapter_names_the_remedy() {
-    let backends = [("wgpu", cfg!(feature = "wgpu")), ("burn021-wgpu", cfg!(feature = "burn021-wgpu"))];
+    let backends =
+        [("wgpu", cfg!(feature = "wgpu")), ("burn021-wgpu", cfg!(feature = "burn021-wgpu"))];
     for (backend, _) in backends.into_iter().filter(|&(_, is_built)| is_built) {
         let out = tempdir().unwrap();
         let none = out.path().join("none.json");

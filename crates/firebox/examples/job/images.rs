@@ -118,7 +118,9 @@ fn idx(mut file: Vec<u8>, item: &[u32]) -> Result<Vec<u8>> {
     let words = file.as_chunks().0.iter().map(|&word| u32::from_be_bytes(word));
     let header = Vec::from_iter(words.take(2 + item.len()));
     let count = match header[..] {
-        [magic, count, ref shape @ ..] if magic == 0x801 + item.len() as u32 && shape == item => count,
+        [magic, count, ref shape @ ..] if magic == 0x801 + item.len() as u32 && shape == item => {
+            count
+        }
         _ => bail!("it is no IDX file of bytes whose items have the shape {item:?}"),
     };
     file.drain(..4 * header.len());

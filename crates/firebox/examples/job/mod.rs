@@ -27,8 +27,7 @@ pub const NO_ADAPTER: &str = "install your GPU's driver, or Mesa's software Vulk
     install mesa-vulkan-drivers libvulkan1`, or choose a CPU backend";
 
 /// An engine with the state `U` whose step classifies a batch `T` with the model `M`.
-type Classifier<M, U, T> =
-    Engine<'static, <M as Weights>::Backend, U, T, Supervised<TensorOf<M>>>;
+type Classifier<M, U, T> = Engine<'static, <M as Weights>::Backend, U, T, Supervised<TensorOf<M>>>;
 
 /// Reads the options and the data, calls `train`, and reports an error as one line.
 pub fn main(train: impl FnOnce(&Options, Images) -> Result<ExitCode>) -> ExitCode {
@@ -73,7 +72,8 @@ pub fn run<M: Model + 'static, T: Send + 'static, V: Send + 'static>(
     trainer.attach(Validate::new(evaluator, test, Learner::eval))?;
 
     let logs = RunFolder::new(out).with_name("logs")?;
-    let loggers = Loggers::builder().with(CsvLogger::new(&logs)).with(TensorBoardLogger::new(&logs));
+    let loggers =
+        Loggers::builder().with(CsvLogger::new(&logs)).with(TensorBoardLogger::new(&logs));
     let settings = json!({
         "data": options.data,
         "model": options.model,

@@ -24,7 +24,8 @@ pub fn write(options: &Options, state: &State, model: &impl Weights, ranks: usiz
     });
     // A kill must not leave half a file.
     let (path, draft) = (options.out.join("summary.json"), options.out.join("summary.json.part"));
-    let written = fs::write(&draft, format!("{summary:#}\n")).and_then(|()| fs::rename(draft, &path));
+    let written =
+        fs::write(&draft, format!("{summary:#}\n")).and_then(|()| fs::rename(draft, &path));
     written.context(|| format!("cannot write {}", path.display()))?;
 
     let mut out = stdout().lock();

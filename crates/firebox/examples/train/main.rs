@@ -32,7 +32,8 @@ fn train(options: &Options, images: Images) -> Result<ExitCode> {
     let learner = Learner::new(model, job::learning_rate(options, &images));
 
     let batcher = Stack { side: images.side };
-    let train = loader(InMemDataset::new(images.train), batcher, options.batch_size(), &training_device);
+    let train =
+        loader(InMemDataset::new(images.train), batcher, options.batch_size(), &training_device);
     let test = loader(InMemDataset::new(images.test), batcher, 256, &device);
 
     let evaluator = supervised_evaluator(learner.eval(), classify);
@@ -61,7 +62,10 @@ impl Batcher<Image, Batch> for Stack {
     fn batch(&self, images: Vec<Image>, device: &Device) -> Batch {
         let (pixels, labels) = job::stack(&images);
         let pixels = TensorData::new(pixels, [images.len(), 1, self.side, self.side]);
-        Batch { images: Tensor::from_data(pixels, device), labels: Tensor::from_data(&labels[..], device) }
+        Batch {
+            images: Tensor::from_data(pixels, device),
+            labels: Tensor::from_data(&labels[..], device),
+        }
     }
 }
 
@@ -73,7 +77,9 @@ fn open(backend: &str) -> Result<Device> {
         #[allow(deprecated, reason = "Burn recommends flex")]
         "ndarray" => Ok(Device::ndarray()),
         #[cfg(feature = "wgpu")]
-        "wgpu" => Device::wgpu_options().init().or_else(|error| bail!("{error}; {}", job::NO_ADAPTER)),
+        "wgpu" => {
+            Device::wgpu_options().init().or_else(|error| bail!("{error}; {}", job::NO_ADAPTER))
+        }
         #[cfg(feature = "cuda")]
         "cuda" => Ok(Device::cuda(0)),
         _ => bail!("this build has no backend `{backend}`: turn on flex, ndarray, wgpu or cuda"),

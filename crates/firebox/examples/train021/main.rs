@@ -26,14 +26,22 @@ use crate::network::Classifier;
 fn main() -> ExitCode {
     job::main(|options, images| match options.backend.as_str() {
         #[cfg(feature = "burn021-ndarray")]
-        "burn021-ndarray" => train::<Autodiff<burn::backend::NdArray>>(Default::default(), options, images),
+        "burn021-ndarray" => {
+            train::<Autodiff<burn::backend::NdArray>>(Default::default(), options, images)
+        }
         #[cfg(feature = "burn021-wgpu")]
         "burn021-wgpu" => train::<Autodiff<burn::backend::Wgpu>>(open_wgpu()?, options, images),
-        other => bail!("this build has no backend `{other}`: turn on burn021-ndarray or burn021-wgpu"),
+        other => {
+            bail!("this build has no backend `{other}`: turn on burn021-ndarray or burn021-wgpu")
+        }
     })
 }
 
-fn train<B: AutodiffBackend>(device: B::Device, options: &Options, images: Images) -> Result<ExitCode> {
+fn train<B: AutodiffBackend>(
+    device: B::Device,
+    options: &Options,
+    images: Images,
+) -> Result<ExitCode> {
     B::seed(&device, options.seed);
     let network = Classifier::<B>::new(options.model, images.side, &device);
     let model = BurnModel::new(network, AdamConfig::new().init())?;
@@ -75,7 +83,10 @@ impl<B: Backend> Batcher<B, Image, Batch<B>> for Stack {
     fn batch(&self, images: Vec<Image>, device: &B::Device) -> Batch<B> {
         let (pixels, labels) = job::stack(&images);
         let pixels = TensorData::new(pixels, [images.len(), 1, self.side, self.side]);
-        Batch { images: Tensor::from_data(pixels, device), labels: Tensor::from_data(&labels[..], device) }
+        Batch {
+            images: Tensor::from_data(pixels, device),
+            labels: Tensor::from_data(&labels[..], device),
+        }
     }
 }
 
