@@ -58,41 +58,58 @@ fn all_finite(values: &[f32]) -> bool {
 #[cfg(target_arch = "x86_64")]
 mod avx2 {
     use std::arch::x86_64::*;
-    use std::hint::select_unpredictable;
 
     pub(super) const LANES: usize = 8;
 
-    /// Goes over each row twice, with no branch on the scores: for the highest, then for its place.
+    /// Each lane keeps its highest score and where that first came, with no branch on the scores.
     /// The last block overlaps the one before it, so there is no remainder.
     #[target_feature(enable = "avx2")]
     pub(super) fn of_rows(values: &[f32], width: usize, classes: &mut [u32]) -> bool {
         let load =
             |&[a, b, c, d, e, f, g, h]: &[f32; LANES]| _mm256_setr_ps(a, b, c, d, e, f, g, h);
+        let lanes = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
+        let last_places = _mm256_add_epi32(lanes, _mm256_set1_epi32((width - LANES) as i32));
         // A sum is finite only if all its terms are, and adding is the cheapest test.
         let mut total = _mm256_setzero_ps();
         for (row, class) in values.chunks_exact(width).zip(classes) {
-            let (blocks, _) = row.as_chunks();
-            let Some(last) = row.last_chunk().map(load) else { return false };
-            let (mut top, mut sum) = (last, last);
-            for block in blocks.iter().map(load) {
-                (top, sum) = (_mm256_max_ps(top, block), _mm256_add_ps(sum, block));
+            let (Some(first), Some(last)) = (row.first_chunk(), row.last_chunk()) else {
+                return false;
+            };
+            let (mut tops, mut best, mut sum) = (load(first), lanes, load(first));
+            let mut visit = |block, places| {
+                let is_higher = _mm256_castps_si256(_mm256_cmp_ps::<_CMP_GT_OQ>(block, tops));
+                best = _mm256_blendv_epi8(best, places, is_higher);
+                (tops, sum) = (_mm256_max_ps(tops, block), _mm256_add_ps(sum, block));
+            };
+            let mut places = lanes;
+            for block in row[LANES..].as_chunks().0 {
+                places = _mm256_add_epi32(places, _mm256_set1_epi32(LANES as i32));
+                visit(load(block), places);
             }
+            visit(load(last), last_places);
             total = _mm256_add_ps(total, sum);
-            // Swapping halves, pairs and neighbours brings the highest score to every lane.
-            top = _mm256_max_ps(top, _mm256_permute2f128_ps::<1>(top, top));
-            top = _mm256_max_ps(top, _mm256_permute_ps::<0b01_00_11_10>(top));
-            top = _mm256_max_ps(top, _mm256_permute_ps::<0b10_11_00_01>(top));
-
-            let matches = |block| _mm256_movemask_ps(_mm256_cmp_ps::<_CMP_EQ_OQ>(block, top));
-            let mut first = (width - LANES, matches(last));
-            for (index, block) in blocks.iter().enumerate().rev() {
-                let lanes = matches(load(block));
-                first = select_unpredictable(lanes != 0, (index * LANES, lanes), first);
-            }
-            *class = first.0 as u32 + first.1.trailing_zeros();
+            *class = first_of_highest(tops, best);
         }
         let zero_or_nan = _mm256_sub_ps(total, total);
         _mm256_movemask_ps(_mm256_cmp_ps::<_CMP_UNORD_Q>(zero_or_nan, zero_or_nan)) == 0
+    }
+
+    /// The lowest of the `places` whose lanes have the highest score.
+    #[target_feature(enable = "avx2")]
+    fn first_of_highest(scores: __m256, places: __m256i) -> u32 {
+        // Swapping halves, pairs and neighbours brings an extreme to every lane.
+        const PAIRS: i32 = 0b01_00_11_10;
+        const NEIGHBOURS: i32 = 0b10_11_00_01;
+        let top = _mm256_max_ps(scores, _mm256_permute2f128_ps::<1>(scores, scores));
+        let top = _mm256_max_ps(top, _mm256_permute_ps::<PAIRS>(top));
+        let top = _mm256_max_ps(top, _mm256_permute_ps::<NEIGHBOURS>(top));
+        // A lane with a lower score gets the highest place of all.
+        let is_lower = _mm256_castps_si256(_mm256_cmp_ps::<_CMP_LT_OQ>(scores, top));
+        let first = _mm256_or_si256(places, is_lower);
+        let first = _mm256_min_epu32(first, _mm256_permute2x128_si256::<1>(first, first));
+        let first = _mm256_min_epu32(first, _mm256_shuffle_epi32::<PAIRS>(first));
+        let first = _mm256_min_epu32(first, _mm256_shuffle_epi32::<NEIGHBOURS>(first));
+        _mm256_cvtsi256_si32(first) as u32
     }
 }
 
