@@ -18,7 +18,7 @@ fn check_reduced(metric: impl Metric, elements: usize, batch: impl Fn(&Host) -> 
         eager.update(batch).unwrap();
         eager.flush().unwrap();
     }
-    assert_eq!(device.reads(), [], "{lazy:?}");
+    assert!(device.reads().is_empty(), "{lazy:?}");
     assert_eq!(lazy.compute().unwrap(), eager.compute().unwrap(), "{lazy:?}");
     assert!(matches!(device.reads()[..], [read] if read <= 10 * elements), "{lazy:?} {device:?}");
 }

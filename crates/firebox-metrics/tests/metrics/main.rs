@@ -4,6 +4,7 @@
 
 mod deferral;
 mod device;
+mod format;
 mod inputs;
 mod own;
 mod state;
