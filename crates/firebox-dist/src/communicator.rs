@@ -62,8 +62,8 @@ impl Communicator {
     /// `mpirun` or `srun`, and the thread's own rank inside [`run_threads`](Self::run_threads).
     /// A second call gives another handle on the same rank.
     ///
-    /// MPI stays up until the process exits. It is finalised if every rank exits successfully;
-    /// otherwise the cause is printed and the job is aborted.
+    /// MPI stays up until the process exits. It is finalised if all ranks exit together; otherwise
+    /// the cause is printed and the job is aborted.
     ///
     /// # Errors
     ///

@@ -5,14 +5,17 @@ use std::ffi::c_int;
 use std::io::{self, Write};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use firebox_core::{Context, Result, bail, ensure};
 use mpi::topology::Communicator as _;
 
 use super::exchange::{self, Kind};
-use super::{SESSION, with_session};
+use super::{Process, SESSION, with_session};
 use crate::transport::lock;
+
+/// How long a rank that exits with an error waits for the others to reach their exits.
+const WINDING_UP: Duration = Duration::from_secs(10);
 
 /// Has the session ended when the process exits.
 ///
@@ -53,29 +56,46 @@ fn end(status: c_int) {
     else {
         return;
     };
-    let leave = || -> Result<()> {
-        with_session(|session| match &session.failure {
-            Some((cause, _)) => bail!("{cause}"),
-            None if status != 0 => bail!("rank {} exited with status {status}", process.rank),
-            None => Ok(()),
-        })?;
-        exchange::run(Kind::Leaving, vec![Vec::new(); process.size], timeout)?;
-        // Dropping the session finalises MPI. The lock stays held, to keep other threads out of it.
-        let mut session = lock(&SESSION);
-        let cause = format!("MPI did not shut down within {timeout:?}");
-        let _watchdog = Watchdog::arm(process.rank, timeout, cause);
-        *session = None;
-        Ok(())
-    };
-    if let Err(cause) = leave() {
-        abort(process.rank, &cause.to_string(), if status == 0 { 1 } else { status });
+    let (started, patience) = (Instant::now(), timeout.min(WINDING_UP));
+    if let Err(cause) = leave(process, status, timeout) {
+        report(process.rank, &cause.to_string());
+        // Rank 0 closes the logs and the last checkpoint. When it has, it ends the job itself.
+        if process.rank != 0 {
+            thread::sleep(patience.saturating_sub(started.elapsed()));
+        }
+        abort(if status == 0 { 1 } else { status });
     }
 }
 
-fn abort(rank: usize, cause: &str, status: c_int) -> ! {
+/// Finalises MPI if all ranks exit together, as they also do when a signal has paused their run.
+fn leave(Process { rank, size }: Process, status: c_int, timeout: Duration) -> Result<()> {
+    with_session(|session| match &session.failure {
+        Some((cause, _)) => bail!("{cause}"),
+        None => Ok(()),
+    })?;
+    if status == 0 {
+        exchange::run(Kind::Leaving, vec![Vec::new(); size], timeout)?;
+    } else {
+        let cause = format!("rank {rank} exited with status {status}");
+        let farewells = vec![cause.clone().into_bytes(); size];
+        let all = exchange::run(Kind::Leaving, farewells, timeout.min(WINDING_UP));
+        ensure!(all.is_ok_and(|all| all.iter().all(|cause| !cause.is_empty())), "{cause}");
+    }
+    // Dropping the session finalises MPI. The lock stays held, to keep other threads out of it.
+    let mut session = lock(&SESSION);
+    let cause = format!("MPI did not shut down within {timeout:?}");
+    let _watchdog = Watchdog::arm(rank, timeout, cause);
+    *session = None;
+    Ok(())
+}
+
+fn report(rank: usize, cause: &str) {
     // One write, so that the lines of several ranks do not mix. If it fails, nobody is listening.
     let line = format!("firebox: rank {rank} ends the job: {cause}\n");
     let _ = io::stderr().write_all(line.as_bytes());
+}
+
+fn abort(status: c_int) -> ! {
     if let Ok(session) = SESSION.try_lock()
         && let Some(session) = &*session
     {
@@ -96,7 +116,8 @@ impl Watchdog {
         let (alive, watch) = mpsc::channel();
         let watch = move || {
             if watch.recv_timeout(limit) == Err(RecvTimeoutError::Timeout) {
-                abort(rank, &cause, 1);
+                report(rank, &cause);
+                abort(1);
             }
         };
         let thread = thread::Builder::new().name("firebox-watchdog".into());

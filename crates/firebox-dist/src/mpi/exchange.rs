@@ -30,7 +30,7 @@ pub(super) enum Kind {
     /// A piece that more will follow.
     Piece,
     Data,
-    /// The sender is exiting successfully.
+    /// The sender is exiting. The message is empty if it succeeded, and else says how it failed.
     Leaving,
     /// The job has failed; the message is the cause.
     Failure,
@@ -131,9 +131,9 @@ impl Trade {
         }
         match kind {
             Kind::Piece => {}
-            Kind::Failure => bail!("{}", String::from_utf8_lossy(&self.received)),
             _ if kind == expected => self.has_received_all = true,
-            Kind::Leaving => return Err(has_left(self.peer)),
+            Kind::Leaving if self.received.is_empty() => return Err(has_left(self.peer)),
+            Kind::Leaving | Kind::Failure => bail!("{}", String::from_utf8_lossy(&self.received)),
             Kind::Data => return Err(has_left(session.process.rank)),
         }
         Ok(())

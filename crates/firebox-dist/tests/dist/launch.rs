@@ -4,8 +4,10 @@
 //! takes over, so it must come first in the test.
 #![allow(dead_code, reason = "the workspace's tests share this file, and each uses a part")]
 
+use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::process::{self, Command, Output, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::{env, thread};
 
 use firebox_core::Result;
@@ -13,6 +15,7 @@ use firebox_dist::Communicator;
 
 const IS_CHILD: &str = "FIREBOX_TEST_CHILD";
 const FINISHED: &str = "<rank finished>";
+const SURPRISED: &str = "<rank panicked>";
 
 /// In a child, runs `main` and exits as a program would. In the parent, does nothing.
 pub(crate) fn as_child(main: impl FnOnce() -> Result<()>) {
@@ -168,8 +171,23 @@ pub(crate) fn as_processes(
     }
 }
 
-/// The job must end by itself, with `message`.
+/// The job must end by itself, with `message`. No rank may panic, unless with that very message.
 pub(crate) fn fails(size: usize, message: &str, rank: impl Fn(Communicator) -> Result<()> + Sync) {
-    let check = |_, outcome: Outcome| outcome.assert_failed_with(message);
-    on_each_transport(&[size], |communicator, _| rank(communicator), check);
+    // The job tells only of its first failure, which would hide an assertion on another rank.
+    let was_surprised = AtomicBool::new(false);
+    let watched = |communicator, _: &Path| {
+        panic::catch_unwind(AssertUnwindSafe(|| rank(communicator))).unwrap_or_else(|payload| {
+            if payload.downcast_ref::<&str>() != Some(&message) {
+                was_surprised.store(true, Ordering::Relaxed);
+                println!("{SURPRISED}");
+            }
+            panic::resume_unwind(payload)
+        })
+    };
+    on_each_transport(&[size], watched, |_, outcome| {
+        outcome.assert_failed_with(message);
+        let was_surprised =
+            was_surprised.load(Ordering::Relaxed) || outcome.text.contains(SURPRISED);
+        assert!(!was_surprised, "a rank panicked:\n{}", outcome.text);
+    });
 }

@@ -1,12 +1,12 @@
 //! What only processes can do: die, exit, and be stuck for good.
 
-use std::process;
 use std::time::Duration;
+use std::{process, thread};
 
 use firebox_core::Result;
 use firebox_dist::{Communicator, World};
 
-use crate::launch::{Outcome, as_child, hang, kill_self, mpirun, passes};
+use crate::launch::{Outcome, as_child, as_processes, hang, kill_self, mpirun, passes};
 
 const SHORT: Duration = Duration::from_secs(2);
 
@@ -38,7 +38,34 @@ fn a_killed_rank_ends_the_job() {
 
 #[test]
 fn a_failing_exit_ends_ranks_that_are_in_no_collective() {
-    check("rank 1 exited with status 3", |_| process::exit(3), |_| hang());
+    let exit = |ours: Communicator| {
+        ours.with_timeout(SHORT * 2).barrier("last")?;
+        process::exit(3)
+    };
+    check("rank 1 exited with status 3", exit, |ours| ours.barrier("last").and_then(|()| hang()));
+}
+
+#[test]
+fn rank_zero_has_time_to_wind_up_after_another_has_failed() {
+    let wind_up = |ours: Communicator| {
+        let result = ours.barrier("step");
+        // Longer than Open MPI lets a process live after an abort.
+        thread::sleep(SHORT + SHORT / 2);
+        println!("rank {} has wound up", ours.rank());
+        result
+    };
+    check("rank 0 has wound up", |_| panic!("a bug"), wind_up);
+}
+
+#[test]
+fn ranks_that_exit_with_a_status_together_are_not_aborted() {
+    let is_orderly = |outcome: Outcome| {
+        assert!(!outcome.succeeded && !outcome.text.contains("ends the job"), "{}", outcome.text);
+    };
+    as_processes(&[is_orderly], |ours, _| {
+        ours.barrier("last")?;
+        process::exit(143)
+    });
 }
 
 #[test]
