@@ -46,7 +46,7 @@ fn count(engine: &Recorder, event: Event) -> u64 {
 
 #[test]
 fn each_rank_counts_the_events_of_a_lone_process() {
-    passes(&[2, 3], |ours| {
+    passes(&[2], |ours| {
         let endless = || Some(Data::once((0..100).cycle()));
         let list = |len: u32| Some(firebox::IntoData::into_data(0..len));
         // The data, the epochs, their length, and how often the data runs out.

@@ -38,7 +38,11 @@ fn a_batch_that_cannot_be_loaded() {
 
 #[test]
 fn a_panic() {
-    fails(2, "rank 1", |ours| train_with(&ours, || panic!("a bug")));
+    fails(2, "a bug", |ours| {
+        let error = train_with(&ours, || panic!("a bug")).unwrap_err();
+        assert!(error.to_string().contains(": rank 1 "), "{error}");
+        Err(error)
+    });
 }
 
 #[test]
