@@ -79,7 +79,8 @@ impl Compare {
         let baseline = baseline.context(|| "the baseline")?;
         let target = Input::open(&self.target_path, self.target_debug_buffer.as_deref());
         let target = target.context(|| "the target")?;
-        let inputs = baseline.paths.iter().chain(&target.paths).chain([&self.rules]);
+        let rules_file = Some(&self.rules).filter(|path| path.is_file());
+        let inputs = baseline.paths.iter().chain(&target.paths).chain(rules_file);
         let page = self.html.as_deref().map(|path| Page::outside(path, inputs)).transpose()?;
 
         let report = comparator.compare(&baseline.side, &target.side)?;

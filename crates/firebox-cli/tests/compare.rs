@@ -199,6 +199,24 @@ fn both_spellings_of_the_steps_mean_what_they_do_in_sglang() {
     assert_eq!(paired("--start-step 3 --baseline-start-step 2"), ["3:2.0"]);
 }
 
+/// The end-to-end scenario of SGLang's own tests, from our dumper to our program.
+#[test]
+fn two_steps_with_a_little_noise_pass_sglangs_threshold_but_not_ours() {
+    let dir = tempfile::tempdir().unwrap();
+    for (side, noise) in [("baseline", 0.0), ("target", 0.01)] {
+        let dumper = Dumper::new(Host::new(), DumpConfig::in_dir(dir.path().join(side))).unwrap();
+        for (name, factor) in [("tensor_a", 1.0), ("tensor_b", 2.0)] {
+            let value = |at: u8| factor * (f32::from(at).sin() + noise * f32::from(at).cos());
+            dumper.dump(name, Vec::from_iter((0..100).map(value))).unwrap();
+            dumper.step();
+        }
+    }
+    let flags = "--start-id 0 --end-id 1 --baseline-start-id 0 --diff-threshold 1e-3 --json";
+    let answer = compare(&dir, &Vec::from_iter(flags.split(' ')));
+    assert_eq!(answer.json()["summary"], json!({ "pass": 2, "fail": 0, "skip": 0 }));
+    assert_eq!(compare(&dir, &["--json"]).json()["first_divergence"]["name"], "tensor_a");
+}
+
 #[test]
 fn a_rules_file_is_applied() {
     let dir = runs(&[1.0], &[1.5]);

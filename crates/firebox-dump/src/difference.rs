@@ -143,8 +143,10 @@ impl Sums {
     fn add_block(&mut self, baseline: &[f64], target: &[f64], masks: Masks) {
         let (baseline_lanes, baseline_rest) = baseline.as_chunks();
         let (target_lanes, target_rest) = target.as_chunks();
-        let [baseline_energy, target_energy, squared_gap, gap, largest] =
-            lane_sums(baseline_lanes, target_lanes);
+        let [sums @ .., largest] = lane_sums(baseline_lanes, target_lanes);
+        let [baseline_energy, target_energy, squared_gap, gap]: [f64; 4] =
+            sums.map(|lanes| lanes.iter().sum());
+        let largest = largest.into_iter().fold(0.0, f64::max);
         // False for NaN too, so anything unusual is looked at element by element.
         let is_plain = baseline_energy + target_energy < MASK * MASK;
         if !is_plain {
@@ -225,8 +227,10 @@ pub(crate) fn beats(candidate: f64, best: f64) -> bool {
     candidate > best || candidate.is_nan() && !best.is_nan()
 }
 
-/// `Σb²`, `Σt²`, `Σ(t - b)²`, `Σ|t - b|` and `max |t - b|`. Nearly all the time is spent here.
-fn lane_sums(baseline: &[[f64; LANES]], target: &[[f64; LANES]]) -> [f64; 5] {
+/// `Σb²`, `Σt²`, `Σ(t - b)²`, `Σ|t - b|` and `max |t - b|`. Most of the time is spent here.
+// If the compiler sees the lanes being added up, it packs different sums into one register.
+#[inline(never)]
+fn lane_sums(baseline: &[[f64; LANES]], target: &[[f64; LANES]]) -> [[f64; LANES]; 5] {
     let [mut b2, mut t2, mut gap2, mut gaps, mut largest] = [[0.0; LANES]; 5];
     for (b, t) in baseline.iter().zip(target) {
         for lane in 0..LANES {
@@ -239,6 +243,5 @@ fn lane_sums(baseline: &[[f64; LANES]], target: &[[f64; LANES]]) -> [f64; 5] {
             largest[lane] = if largest[lane] > gap { largest[lane] } else { gap };
         }
     }
-    let [b2, t2, gap2, gaps] = [b2, t2, gap2, gaps].map(|lanes| lanes.iter().sum());
-    [b2, t2, gap2, gaps, largest.into_iter().fold(0.0, f64::max)]
+    [b2, t2, gap2, gaps, largest]
 }

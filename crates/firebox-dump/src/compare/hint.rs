@@ -1,5 +1,6 @@
 //! Looks for a simple cause of a failure.
 
+use crate::blocks::Blocks;
 use crate::difference::{Masks, Sums};
 use crate::report::Hint;
 use crate::view::View;
@@ -32,11 +33,18 @@ pub(super) fn for_values(
     // A transpose keeps the norm and is no small error, which spares most failures a second read.
     let (a, b) = (sums.baseline_energy, sums.target_energy);
     let keeps_norm = (a.sqrt() - b.sqrt()).powi(2) <= bound.max(FIT_PRECISION) * (a + b);
-    (keeps_norm && sums.rel_diff() > 1e-3).then(|| for_axes(baseline, target, bound))?
+    (keeps_norm && sums.rel_diff() > 1e-3)
+        .then(|| for_axes(baseline, target, bound, Some(a + b)))?
 }
 
-/// An order of the baseline's axes that brings it within `threshold` of the target.
-pub(super) fn for_axes(baseline: &View, target: &View, threshold: f64) -> Option<Hint> {
+/// An order of the baseline's axes that brings it within `threshold` of the target. Knowing the
+/// `energy` of both, it gives a wrong order up at once.
+pub(super) fn for_axes(
+    baseline: &View,
+    target: &View,
+    threshold: f64,
+    energy: Option<f64>,
+) -> Option<Hint> {
     let rank = baseline.shape.len();
     let is_small = rank <= TRIED_DIMENSIONS && baseline.byte_len() <= TRANSPOSED_BYTES;
     if !is_small || rank != target.shape.len() || target.len() == 0 {
@@ -51,12 +59,23 @@ pub(super) fn for_axes(baseline: &View, target: &View, threshold: f64) -> Option
     let loaded = baseline.load().ok()?;
     let order = orders.into_iter().take(TRIED_ORDERS).find(|order| {
         let permuted = View::permuted(loaded.clone(), &baseline.shape, order, target.shape.clone());
-        Sums::measure(&permuted, target, Masks::Skip).is_ok_and(|sums| sums.rel_diff() <= threshold)
+        let is_hopeless =
+            energy.is_some_and(|all| starts_apart(&permuted, target, threshold * all));
+        !is_hopeless
+            && Sums::measure(&permuted, target, Masks::Skip)
+                .is_ok_and(|sums| sums.rel_diff() <= threshold)
     })?;
     let letters = |axes: &[usize]| {
         axes.iter().map(|&axis| &"abcdef"[axis..=axis]).collect::<Vec<_>>().join(" ")
     };
     Some(Hint::Transposed(format!("{} -> {}", letters(&Vec::from_iter(0..rank)), letters(&order))))
+}
+
+/// Whether the squared gaps of the first block alone are more than `allowed`.
+fn starts_apart(baseline: &View, target: &View, allowed: f64) -> bool {
+    let start = |view| Some(Blocks::new(view).ok()?.next_block().ok()??.values.to_vec());
+    let pairs = start(baseline).into_iter().flatten().zip(start(target).into_iter().flatten());
+    pairs.map(|(b, t)| (t - b).powi(2)).sum::<f64>() > allowed
 }
 
 /// Every way to continue `order` so that it turns the shape `from` into `to`.

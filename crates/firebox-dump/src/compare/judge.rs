@@ -140,7 +140,7 @@ impl<'a> Judge<'a> {
         let shapes_agree = adds_leading_ones(&baseline.shape, &target.shape)
             || is_default && adds_leading_ones(&target.shape, &baseline.shape);
         if !shapes_agree {
-            row.hint = hint::for_axes(baseline, target, threshold);
+            row.hint = hint::for_axes(baseline, target, threshold, None);
             return Err(Obstacle(Reason::ShapeMismatch, None));
         }
         let sums =

@@ -8,7 +8,7 @@ use regex::Regex;
 use crate::label::Label;
 use crate::read::{Content, Entry};
 use crate::report::{Reason, Unpaired};
-use crate::rules::{Settings, Shards};
+use crate::rules::{Base, Settings, Shards};
 use crate::steps::Steps;
 use crate::{Rules, Side};
 
@@ -23,6 +23,9 @@ pub(super) struct Item<'a> {
     pub shards: Option<(Shards, Vec<&'a Entry>)>,
     /// How many values with the same label came before it.
     pub duplicate_index: usize,
+    /// Its position among the values that differ from it only in tags that the other side lacks,
+    /// and their number.
+    turn: (usize, usize),
 }
 
 #[derive(Debug)]
@@ -74,14 +77,17 @@ pub(super) fn pair<'a>(
     selection: &Selection<'_>,
 ) -> (Vec<Pair<'a>>, Vec<Unpaired>) {
     let rules = selection.rules;
-    let baselines = items(baseline, rules, |name| rules.renamed(name), |rule| rule.baseline_shards);
+    let shared_tags = &tag_keys(baseline) & &tag_keys(target);
+    let mut baselines =
+        items(baseline, rules, |name| rules.renamed(name), |rule| rule.baseline_shards);
     let mut targets = items(target, rules, Cow::from, |rule| rule.target_shards);
+    number_turns(&mut baselines, &shared_tags);
+    number_turns(&mut targets, &shared_tags);
     targets.retain(|item| selection.includes(item, item.entry.label.step));
 
     let matches = if are_two_lone_files(baseline, target) {
         vec![Ok(0); targets.len()]
     } else {
-        let shared_tags = &tag_keys(baseline) & &tag_keys(target);
         find_matches(&baselines, &targets, &shared_tags, selection)
     };
 
@@ -139,16 +145,16 @@ fn items<'a>(
         let (label, name) = (&entry.label, rename(&entry.label.name));
         let count = counts.entry((name.clone(), label.step, label.rank, &label.tags)).or_insert(0);
         let duplicate_index = std::mem::replace(count, *count + 1);
+        let item = Item { name: name.clone(), entry, shards: None, duplicate_index, turn: (0, 1) };
         let Some(how) = rules.setting(&name, shards).filter(|_| label.rank.is_some()) else {
-            items.push(Item { name, entry, shards: None, duplicate_index });
+            items.push(item);
             continue;
         };
         let tags: Vec<_> = label.tags.iter().filter(|(key, _)| !is_rank_tag(key)).collect();
-        let index =
-            *merged.entry((name.clone(), label.step, duplicate_index, tags)).or_insert_with(|| {
-                items.push(Item { name, entry, shards: Some((how, Vec::new())), duplicate_index });
-                items.len() - 1
-            });
+        let index = *merged.entry((name, label.step, duplicate_index, tags)).or_insert_with(|| {
+            items.push(Item { shards: Some((how, Vec::new())), ..item });
+            items.len() - 1
+        });
         if let Item { entry: lowest, shards: Some((_, parts)), .. } = &mut items[index] {
             parts.insert(parts.partition_point(|part| part.label.rank < label.rank), entry);
             *lowest = parts[0];
@@ -162,12 +168,12 @@ fn is_rank_tag(key: &str) -> bool {
     key.ends_with("_rank")
 }
 
-#[derive(PartialEq, Eq, Hash)]
+/// What a pair has in common, repeats aside.
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct Key<'a> {
     name: &'a str,
     step: Option<u64>,
     rank: u64,
-    duplicate_index: usize,
     tags: Vec<(&'a String, &'a String)>,
 }
 
@@ -179,9 +185,36 @@ impl<'a> Key<'a> {
             name: &item.name,
             step,
             rank: label.rank.filter(|_| !is_merged).unwrap_or(0),
-            duplicate_index: item.duplicate_index,
             tags: label.tags.iter().filter(|(key, _)| counts(key)).collect(),
         }
+    }
+}
+
+fn number_turns(items: &mut [Item<'_>], shared_tags: &BTreeSet<&str>) {
+    let mut groups: HashMap<_, Vec<usize>> = HashMap::new();
+    for (index, item) in items.iter().enumerate() {
+        groups.entry(Key::new(item, item.entry.label.step, shared_tags)).or_default().push(index);
+    }
+    for group in Vec::from_iter(groups.into_values()) {
+        for (position, &index) in group.iter().enumerate() {
+            items[index].turn = (position, group.len());
+        }
+    }
+}
+
+/// A way to tell apart the values that have one key.
+#[derive(PartialEq, Eq, Hash)]
+enum Repeat {
+    Turn((usize, usize)),
+    Duplicate(usize),
+}
+
+impl Item<'_> {
+    /// The better way first. SGLang lacks it, and would pair `x` of every layer with the first `x`
+    /// of a baseline that has no tag for the layer.
+    fn repeats(&self, rules: &Rules) -> impl Iterator<Item = Repeat> {
+        let turn = (rules.base == Base::Default).then_some(Repeat::Turn(self.turn));
+        turn.into_iter().chain([Repeat::Duplicate(self.duplicate_index)])
     }
 }
 
@@ -203,14 +236,20 @@ fn find_matches(
     let mut by_key = HashMap::new();
     for (index, item) in baselines.iter().enumerate() {
         let step = item.entry.label.step.or_else(|| first_in_target.get(&*item.name).copied());
-        by_key
-            .entry(Key::new(item, step, shared_tags))
-            .and_modify(|found| *found = Err(Reason::AmbiguousBaseline))
-            .or_insert(Ok(index));
+        let key = Key::new(item, step, shared_tags);
+        for repeat in item.repeats(selection.rules) {
+            by_key
+                .entry((key.clone(), repeat))
+                .and_modify(|found| *found = Err(Reason::AmbiguousBaseline))
+                .or_insert(Ok(index));
+        }
     }
     let find = |item| {
         let step = step_of_target(item).or_else(|| first_in_baseline.get(&*item.name).copied());
-        by_key.get(&Key::new(item, step, shared_tags)).copied().unwrap_or(Err(Reason::NoBaseline))
+        let key = Key::new(item, step, shared_tags);
+        let mut repeats = item.repeats(selection.rules);
+        let found = repeats.find_map(|repeat| by_key.get(&(key.clone(), repeat)).copied());
+        found.unwrap_or(Err(Reason::NoBaseline))
     };
     targets.iter().map(find).collect()
 }

@@ -89,3 +89,20 @@ fn a_filter_sees_whole_names_and_tags() {
         assert_eq!(Vec::from_iter(report.tensors().iter().map(|row| &row.name)), [name]);
     }
 }
+
+#[test]
+fn a_repeated_name_is_paired_in_order_though_only_one_side_tags_it() {
+    let layers = |tag: Option<&str>| {
+        dumped(|dumper| {
+            for layer in 0..3u8 {
+                tag.inspect(|tag| dumper.set_context(tag, layer));
+                dumper.dump("hidden", f32::from(layer)).unwrap();
+            }
+        })
+    };
+    let [bare, ours, theirs] = [None, Some("layer"), Some("layer_id")].map(layers);
+    for (baseline, target) in [(&bare, &ours), (&ours, &bare), (&theirs, &ours)] {
+        compared(&Comparator::new().strict(true), baseline, target).assert_match();
+    }
+    compared(&Comparator::new().filter("layer=2"), &bare, &ours).assert_match();
+}
