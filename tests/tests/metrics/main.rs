@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "tests")]
 
+#[cfg(any(feature = "burn", feature = "burn021"))]
+mod adapters;
 #[allow(dead_code, reason = "only the metrics' own tests count its reads")]
 #[path = "../../../crates/firebox-metrics/tests/metrics/device.rs"]
 mod device;
