@@ -1,14 +1,18 @@
 mod monitors;
+mod resume;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use firebox_core::{BoxError, Host, Result, Value, bail};
+use firebox_core::{BoxError, Host, HostTensor, Value, bail};
 use firebox_dist::Communicator;
-use firebox_engine::{Attachment, Cx, Engine, Limit, Metrics};
-use firebox_events::{COMPLETED, EPOCH_COMPLETED, ITERATION_COMPLETED, Trigger};
-use firebox_handlers::{Log, VALIDATION_COMPLETED, Validate};
+use firebox_engine::{Cx, Engine, Limit};
+use firebox_events::{COMPLETED, EPOCH_COMPLETED, ITERATION_COMPLETED};
+use firebox_handlers::{Log, Measure, VALIDATION_COMPLETED, Validate};
 use firebox_loggers::{CsvLogger, Hyperparams, Loggers, MemoryLogger, RunFolder, Status};
+use firebox_metrics::Mean;
 use serde_json::json;
+
+use crate::support::Remote;
 
 type Counting = Engine<'static, Host, (), u64, ()>;
 type CountingCx<'a> = Cx<'a, Host, (), u64, ()>;
@@ -106,29 +110,13 @@ fn lists_become_columns_and_matrices_tables_unless_they_are_huge() {
 }
 
 #[test]
-fn deferred_values_are_read_only_when_they_are_logged() {
-    struct Reads(u64);
-    impl Attachment<Host, (), u64, ()> for Reads {
-        fn name(&self) -> String {
-            "reads".into()
-        }
-        fn trigger(&self) -> Trigger {
-            Trigger::never()
-        }
-        fn handle(&mut self, _: &mut CountingCx<'_>) -> Result<()> {
-            Ok(())
-        }
-        fn settle(&mut self, _: &mut Metrics) -> Result<()> {
-            Ok(self.0 += 1)
-        }
-    }
-    let reads = |iterations| {
-        let mut engine = counting().with(Log::to(in_memory())).unwrap();
-        let reads = engine.attach(Reads(0)).unwrap();
-        engine.run(0..iterations, Limit::epochs(1)).unwrap();
-        engine.attachment(reads).unwrap().0
-    };
-    assert_eq!(reads(110) - reads(10), 5);
+fn the_device_is_read_only_for_a_row() {
+    let device = Remote::default();
+    let mut engine = Engine::new(device.clone(), (), |_, _: &u8| Ok(HostTensor::scalar(1.0f32)));
+    engine.attach(Measure::running("loss", Mean::new(), HostTensor::clone)).unwrap();
+    engine.attach(Log::to(in_memory())).unwrap();
+    engine.run(0..100, Limit::epochs(1)).unwrap();
+    assert_eq!(device.reads(), 5);
 }
 
 #[test]

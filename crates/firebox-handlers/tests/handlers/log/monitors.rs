@@ -3,6 +3,7 @@ use std::time::{Duration, Instant};
 
 use firebox_core::testing::LineModel;
 use firebox_core::{Host, HostTensor};
+use firebox_data::Loader;
 use firebox_engine::{Engine, Limit};
 use firebox_handlers::{
     HistogramMonitor, LearningRateMonitor, Log, NormMonitor, Optimize, ThroughputMonitor,
@@ -15,11 +16,11 @@ use super::{counting, in_memory, memory, rows, validation};
 /// On a line through zero, its gradients are -3 for the slope and -4 for the intercept.
 const POINT: (f64, f64) = (0.75, 2.0);
 
-fn learner(rate: f64) -> Learner<LineModel> {
+pub(super) fn learner(rate: f64) -> Learner<LineModel> {
     Learner::new(LineModel::new(Host::new(), 0.0, 0.0), rate)
 }
 
-fn fitting(
+pub(super) fn fitting(
     learner: Learner<LineModel>,
 ) -> Engine<'static, Host, Learner<LineModel>, (f64, f64), HostTensor> {
     let engine = trainer(learner, |cx, &point| {
@@ -76,6 +77,16 @@ fn each_of_several_learners_has_its_own_keys() {
     engine.run([POINT], Limit::epochs(1)).unwrap();
     let row = "1: critic/lr=0.5 critic/norm/gradients=5 critic/norm/weights=2.5 epoch=1";
     assert_eq!(rows(&loggers), [row]);
+}
+
+#[test]
+fn throughput_counts_the_samples_of_each_batch() {
+    let mut engine = Engine::new(Host::new(), (), |_, _: &Vec<u8>| Ok(()));
+    engine.attach(ThroughputMonitor::new()).unwrap();
+    engine.run(Loader::new(vec![0u8; 10], 4), Limit::epochs(1)).unwrap();
+    let rate = |unit| engine.state().metrics().scalar(&format!("throughput/{unit}_per_second"));
+    let samples_per_iteration = rate("samples").unwrap() / rate("iterations").unwrap();
+    assert!((samples_per_iteration - 10.0 / 3.0).abs() < 1e-9, "{samples_per_iteration}");
 }
 
 #[test]

@@ -1,0 +1,108 @@
+use std::fs;
+use std::path::Path;
+
+use firebox_core::{HostTensor, Result, bail};
+use firebox_engine::{Limit, Outcome};
+use firebox_events::{EPOCH_COMPLETED, ITERATION_COMPLETED};
+use firebox_handlers::{
+    Checkpoint, HistogramMonitor, LearningRateMonitor, Log, Measure, NormMonitor, Validate,
+};
+use firebox_loggers::{
+    CsvLogger, JsonLinesLogger, Loggers, MemoryLogger, RunFolder, TensorBoardLogger,
+};
+use firebox_metrics::Mean;
+use serde_json::json;
+
+use super::monitors::{fitting, learner};
+use super::{counting, memory};
+
+const POINTS: [(f64, f64); 6] =
+    [(0.0, 1.0), (1.0, 3.0), (2.0, 5.5), (0.5, 2.0), (1.5, 4.0), (0.25, 1.0)];
+
+#[derive(Clone, Copy, Debug)]
+enum Stop {
+    Never,
+    /// As a signal does, with a checkpoint.
+    Interrupt(u64),
+    /// With rows that no checkpoint has.
+    Fail(u64),
+}
+
+/// Runs the same program once more, and returns what its logs then hold.
+fn run(dir: &Path, checkpoint_every: u64, epochs: u64, stop: Stop) -> Result<String> {
+    let folder = RunFolder::new(dir);
+    let loggers = Loggers::builder()
+        .with(MemoryLogger::new())
+        .with(CsvLogger::new(&folder))
+        .with(JsonLinesLogger::new(&folder))
+        .with(TensorBoardLogger::new(&folder))
+        .build();
+    let mut engine = fitting(learner(0.05).accumulate(4))
+        .with(Checkpoint::in_dir(dir).every(checkpoint_every).without_signals())?
+        .with(Log::to(&loggers).every(3).hyperparams(&json!({"lr": 0.05}))?)?
+        .with(Measure::running("loss", Mean::new(), HostTensor::clone))?
+        .with(Measure::per_epoch("mean", Mean::new(), HostTensor::clone))?
+        .with(Validate::new(counting(), [0], |_| ()).every_iterations(4))?
+        .with(LearningRateMonitor::new())?
+        .with(NormMonitor::new().every(5))?
+        .with(HistogramMonitor::new(&loggers).every(3))?;
+    let notes = loggers.clone();
+    engine.on(EPOCH_COMPLETED, move |cx| Ok(notes.log_text(cx.iteration(), "note", "over")?))?;
+    engine.on(ITERATION_COMPLETED, move |cx| {
+        match stop {
+            Stop::Interrupt(at) if at == cx.iteration() => {
+                cx.request_snapshot();
+                cx.interrupt();
+            }
+            Stop::Fail(at) if at == cx.iteration() => bail!("the power is out"),
+            _ => {}
+        }
+        Ok(())
+    })?;
+    if engine.run(POINTS, Limit::epochs(epochs))? == Outcome::Interrupted {
+        bail!("interrupted");
+    }
+
+    let logs = dir.join("firebox_logs/version_0");
+    let files = ["metrics.csv", "metrics.jsonl", "hparams.yaml"];
+    let files = files.map(|file| fs::read_to_string(logs.join(file)).unwrap());
+    let memory = memory(&loggers);
+    let records = (memory.rows(), memory.histograms("gradients/slope"), memory.texts("note"));
+    let tags = ["loss", "val/n", "norm/gradients", "gradients/slope", "note/text_summary"];
+    let events = tags.map(|tag| events_with(tag, &logs));
+    assert!(!events.contains(&0), "{events:?}");
+    Ok(format!("{files:?} {records:?} {events:?}"))
+}
+
+/// How often TensorBoard's files hold `tag`, which protobuf writes after its field and length.
+fn events_with(tag: &str, logs: &Path) -> usize {
+    let encoded = [&[0x0a, tag.len() as u8], tag.as_bytes()].concat();
+    let paths = logs.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let files = paths.filter(|path| path.to_string_lossy().contains("tfevents"));
+    let count = |bytes: Vec<u8>| bytes.windows(encoded.len()).filter(|at| *at == encoded).count();
+    files.map(|path| count(fs::read(path).unwrap())).sum()
+}
+
+fn unbroken() -> String {
+    run(tempfile::tempdir().unwrap().path(), 100, 2, Stop::Never).unwrap()
+}
+
+#[test]
+fn a_run_that_stops_anywhere_logs_what_an_unbroken_one_does() {
+    let expected = unbroken();
+    for stop in (1..=12).flat_map(|at| [Stop::Interrupt(at), Stop::Fail(at)]) {
+        let dir = tempfile::tempdir().unwrap();
+        let stopped = run(dir.path(), 5, 2, stop).unwrap_err().to_string();
+        assert!(stopped == "interrupted" || stopped.ends_with("the power is out"), "{stopped}");
+        assert_eq!(run(dir.path(), 5, 2, Stop::Never).unwrap(), expected, "{stop:?}");
+    }
+}
+
+#[test]
+fn checkpoints_an_extension_and_a_start_after_the_end_change_no_log() {
+    let (dir, expected) = (tempfile::tempdir().unwrap(), unbroken());
+    run(dir.path(), 1, 1, Stop::Never).unwrap();
+    for _ in 0..2 {
+        assert_eq!(run(dir.path(), 1, 2, Stop::Never).unwrap(), expected);
+    }
+}
