@@ -90,10 +90,13 @@ fn histogram(key: &str, histogram: &Histogram) -> Value {
     Value { histogram: Some(histogram), ..tagged(key) }
 }
 
+/// A scalar, since TensorBoard draws a table around a list of one.
 fn text(key: &str, text: &str) -> Value {
-    let shape = Some(proto::Shape { dims: vec![proto::Dim { size: 1 }] });
-    let tensor =
-        Some(proto::Tensor { dtype: proto::STRING_DTYPE, shape, strings: vec![text.into()] });
+    let tensor = Some(proto::Tensor {
+        dtype: proto::STRING_DTYPE,
+        shape: Some(()),
+        strings: vec![text.into()],
+    });
     Value { tensor, metadata: plugin("text", Vec::new()), ..tagged(&format!("{key}/text_summary")) }
 }
 

@@ -98,25 +98,14 @@ pub(super) struct Histogram {
 pub(super) struct Tensor {
     #[prost(int32, tag = "1")]
     pub(super) dtype: i32,
+    /// Always that of a scalar, which is an empty message.
     #[prost(message, optional, tag = "2")]
-    pub(super) shape: Option<Shape>,
+    pub(super) shape: Option<()>,
     #[prost(string, repeated, tag = "8")]
     pub(super) strings: Vec<String>,
 }
 
 pub(super) const STRING_DTYPE: i32 = 7;
-
-#[derive(Message)]
-pub(super) struct Shape {
-    #[prost(message, repeated, tag = "2")]
-    pub(super) dims: Vec<Dim>,
-}
-
-#[derive(Message)]
-pub(super) struct Dim {
-    #[prost(int64, tag = "1")]
-    pub(super) size: i64,
-}
 
 #[derive(Message)]
 pub(super) struct HParamsData {
