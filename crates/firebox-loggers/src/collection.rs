@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use crate::aggregation::{PendingStep, Rules};
 use crate::entry::Entry;
+use crate::warning::warning;
 use crate::{
     Aggregation, Failures, Histogram, Hyperparams, Image, Logger, Member, Scalars, Stamp, Status,
     lock,
@@ -334,7 +335,7 @@ impl Drop for Collection {
         if matches!(phase, Phase::Fresh | Phase::Open)
             && let Err(error) = self.finalize(status)
         {
-            tracing::warn!("cannot finalize the loggers that were dropped: {error}");
+            warning!("cannot finalize the loggers that were dropped: {error}");
         }
     }
 }

@@ -20,6 +20,7 @@ pub use self::json_lines::JsonLinesLogger;
 pub use self::tensorboard::TensorBoardLogger;
 use crate::Hyperparams;
 use crate::entry::Entry;
+use crate::warning::warning;
 
 /// A layout of files in a run's folder. A value of it says how far they have been written, and
 /// the default is their beginning.
@@ -107,7 +108,7 @@ impl<F: Format> FileLog<F> {
         let position = position.context(|| format!("cannot open the logs in {}", dir.display()))?;
 
         if self.claim.is_some() && (!is_own || position.extent() < self.position.extent()) {
-            tracing::warn!(
+            warning!(
                 "the {} log of the saved run is missing or incomplete; going on in {}",
                 F::KIND,
                 dir.display()

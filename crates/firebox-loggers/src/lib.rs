@@ -35,6 +35,7 @@ mod memory;
 mod mlflow;
 mod number;
 mod trace;
+mod warning;
 
 pub use aggregation::Aggregation;
 pub use collection::{Loggers, LoggersBuilder};

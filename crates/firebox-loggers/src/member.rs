@@ -19,6 +19,7 @@ use tracing::subscriber::NoSubscriber;
 
 use self::courier::Courier;
 use crate::entry::Entry;
+use crate::warning::warning;
 use crate::{Failure, Logger, Status, lock};
 
 /// One logger of a [`Loggers`](crate::Loggers) collection.
@@ -83,7 +84,7 @@ impl Member {
         });
         match spawned {
             Ok(thread) => *lock(&self.thread) = Some(thread),
-            Err(error) => tracing::warn!(
+            Err(error) => warning!(
                 "the {} logger got no thread and will write only when flushed: {error}",
                 self.kind()
             ),

@@ -18,6 +18,7 @@ use self::connection::Connection;
 use self::keys::Keys;
 use self::run::Run;
 use crate::logger::unix_time;
+use crate::warning::warning;
 use crate::{Hyperparams, Logger, Scalars, Stamp, Status};
 
 /// Sends metrics, hyper-parameters and the run's status to an MLflow tracking server.
@@ -161,7 +162,7 @@ impl MlflowLogger {
     fn key(&mut self, name: &str) -> String {
         let (key, is_newly_renamed) = self.keys.get(name);
         if is_newly_renamed {
-            tracing::warn!("MLflow cannot take the key {name:?}; it is logged as {key:?}");
+            warning!("MLflow cannot take the key {name:?}; it is logged as {key:?}");
             self.session.queue.push_back(Item::tag(&format!("firebox.name.{key}"), name));
         }
         key
@@ -198,7 +199,7 @@ impl MlflowLogger {
             return groups.into_iter().try_for_each(|group| self.send_batch(client, group));
         }
         if self.session.first_rejection.is_none() {
-            tracing::warn!("MLflow is rejecting values: {error}");
+            warning!("MLflow is rejecting values: {error}");
             self.session.first_rejection = Some(error);
         }
         self.session.rejected += items.len() as u64;

@@ -7,6 +7,7 @@ use firebox_core::{Context, Persist, Record, Result, ensure};
 
 use super::{Loggers, Phase};
 use crate::hyperparams::free_name;
+use crate::warning::warning;
 use crate::{Member, Status};
 
 const FORMAT: u32 = 1;
@@ -60,7 +61,7 @@ impl Persist for Loggers {
             }
         }
         for key in saved.keys() {
-            tracing::warn!("the saved run had a {key} logger, which this one lacks");
+            warning!("the saved run had a {key} logger, which this one lacks");
         }
         // A run that has begun is still owed its end.
         if was_open {

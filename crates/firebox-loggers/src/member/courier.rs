@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use firebox_core::{Error, Record, Result};
 
 use crate::entry::Entry;
+use crate::warning::warning;
 use crate::{Failure, Logger, Status, lock};
 
 const FLUSH_INTERVAL: Duration = Duration::from_secs(1);
@@ -182,7 +183,7 @@ impl Courier {
     fn set_back(&self, error: Error) {
         let error = Arc::new(error);
         if self.queue().setback.replace(error.clone()).is_none() {
-            tracing::warn!("the {} logger cannot write and will keep trying: {error}", self.kind);
+            warning!("the {} logger cannot write and will keep trying: {error}", self.kind);
         }
         self.changed.notify_all();
     }
@@ -190,7 +191,7 @@ impl Courier {
     fn count_loss(&self, tally: &mut Option<Failure>, cause: impl FnOnce() -> Error) {
         let failure = tally.get_or_insert_with(|| {
             let error = cause();
-            tracing::warn!("the {} logger is losing records: {error}", self.kind);
+            warning!("the {} logger is losing records: {error}", self.kind);
             self.failure(0, error.into())
         });
         failure.missing += 1;

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::keys::MAX_KEY;
 use crate::Stamp;
 use crate::number::Number;
+use crate::warning::warning;
 
 const MAX_ITEMS: usize = 1000;
 const MAX_PARAMS_OR_TAGS: usize = 100;
@@ -63,7 +64,7 @@ impl Item {
 fn cut(key: &str, value: &str, most: usize) -> String {
     let kept: String = value.chars().take(most).collect();
     if kept.len() < value.len() {
-        tracing::warn!("MLflow keeps only the first {most} characters of {key:?}");
+        warning!("MLflow keeps only the first {most} characters of {key:?}");
     }
     kept
 }
@@ -77,7 +78,7 @@ pub(super) fn prepare(queue: &mut VecDeque<Item>, params: &mut BTreeMap<String, 
         if let Item::Param { key, value } = &*item
             && params.entry(key.clone()).or_insert_with(|| value.clone()) != value
         {
-            tracing::warn!("MLflow cannot change the parameter {key:?}; the new value is a tag");
+            warning!("MLflow cannot change the parameter {key:?}; the new value is a tag");
             *item = Item::tag(&format!("firebox.changed.{key}"), value);
         }
         bytes += item.to_json().to_string().len() + 1;

@@ -10,6 +10,7 @@ use ureq::http::Response;
 use ureq::{Agent, Body, RequestBuilder};
 
 use super::connection::Connection;
+use crate::warning::warning;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const PASSING_STATUSES: [u16; 6] = [408, 429, 500, 502, 503, 504];
@@ -73,7 +74,7 @@ impl Client {
                 return Err(error);
             }
             if !is_failing.swap(true, Ordering::Relaxed) {
-                tracing::warn!("{error}; trying again");
+                warning!("{error}; trying again");
             }
             thread::sleep(wait);
             (pause, retries_left) = (pause.saturating_mul(2), retries_left - 1);

@@ -1,4 +1,5 @@
-use std::fs;
+use std::process::Command;
+use std::{env, fs};
 
 use firebox_core::{Error, Persist, Result};
 use firebox_loggers::{CsvLogger, Failures, Logger, Loggers, RunFolder, Scalars, Stamp, Status};
@@ -30,6 +31,21 @@ fn every_failure_is_reported_and_the_others_go_on() {
     );
     assert_eq!(error.find::<Failures>().unwrap().iter().count(), 2);
     assert_eq!(spy.calls().len(), 3);
+}
+
+#[test]
+fn with_no_subscriber_a_warning_goes_to_standard_error() {
+    // Other tests set a global subscriber, so this needs a process of its own.
+    const IS_CHILD: &str = "FIREBOX_TEST_UNHEARD";
+    if env::var_os(IS_CHILD).is_some() {
+        let loggers = Loggers::from(Broken(|| Err(Error::new("no ink"))));
+        loggers.log_metrics(1, [("a", 1.0)]).unwrap();
+        return assert!(loggers.finalize(Status::Success).is_err());
+    }
+    let mut child = Command::new(env::current_exe().unwrap());
+    let said = child.arg("with_no_subscriber").env(IS_CHILD, "1").output().unwrap().stderr;
+    let warning = "firebox: warning: the Broken logger is losing records: no ink\n";
+    assert_eq!(String::from_utf8_lossy(&said), warning);
 }
 
 #[test]
