@@ -1,3 +1,10 @@
-pub(super) fn run() -> anyhow::Result<()> {
-    anyhow::bail!("not built yet")
+use anyhow::Result;
+
+use crate::cargo::Build;
+use crate::process::Run;
+use crate::python::Python;
+
+pub(super) fn run() -> Result<()> {
+    let program = Build::with(&["mlflow"]).bin("log_sample")?;
+    Python::new("loggers")?.script("check.py").arg(program).run()
 }
