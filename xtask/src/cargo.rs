@@ -27,6 +27,15 @@ pub(crate) fn target_dir() -> PathBuf {
     chosen.and_then(|dir| std::path::absolute(dir).ok()).unwrap_or_else(|| root().join("target"))
 }
 
+/// An empty folder in the build folder, for results that are worth a look afterwards.
+pub(crate) fn fresh_dir(name: &str) -> Result<PathBuf> {
+    let dir = target_dir().join(name);
+    let cleared = if dir.exists() { std::fs::remove_dir_all(&dir) } else { Ok(()) };
+    let made = cleared.and_then(|()| std::fs::create_dir_all(&dir));
+    made.with_context(|| format!("cannot clear {}", dir.display()))?;
+    Ok(dir)
+}
+
 /// Cargo, in the top folder.
 pub(crate) fn cargo() -> Command {
     let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));

@@ -2,6 +2,7 @@
 
 mod cargo;
 mod ci;
+mod comparison;
 mod conformance;
 mod interop;
 mod lint;

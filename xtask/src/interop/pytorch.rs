@@ -1,3 +1,56 @@
-pub(super) fn run() -> anyhow::Result<()> {
-    anyhow::bail!("not built yet")
+//! Follows docs/porting.md.
+
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::cargo::{Build, fresh_dir, root};
+use crate::comparison::Comparison;
+use crate::process::Run;
+use crate::python::Python;
+
+/// Each mistake that the port can plant, and the layer that it is in.
+const MISTAKES: [(&str, &str); 2] = [("epsilon", "blocks.1.norm"), ("activation", "blocks.0.act")];
+
+pub(super) fn run() -> Result<()> {
+    let (build, dir) = (Build::with(&["flex"]), fresh_dir("porting")?);
+    let (program, reference) = (build.bin("port")?, dir.join("reference.pt"));
+    Python::with_torch("pytorch")?.script("reference.py").arg(&reference).run()?;
+    let port = |name: &str, options: &[&str]| {
+        let out = dir.join(name);
+        Command::new(&program).arg(&reference).arg(&out).args(options).run().map(|()| out)
+    };
+    let comparison = Comparison {
+        firebox: build.bin("firebox")?,
+        baseline: reference.clone(),
+        flags: vec!["--rules".into(), root().join("xtask/python/pytorch/port.toml").into()],
+    };
+    println!("the port against PyTorch: {}", comparison.expect_match(&port("port", &[])?)?);
+    for (mistake, layer) in MISTAKES {
+        let dumps = port(mistake, &["--mistake", mistake])?;
+        let place = format!("divergence: {layer} at step 0 on rank 0");
+        println!("a wrong {mistake} is found. {}", comparison.expect_divergence(&dumps, &place)?);
+    }
+    println!("the dumps and reports are in {}", dir.display());
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_page_shows_the_code_that_runs() {
+        let words = |text: &str| Vec::from_iter(text.split_whitespace()).join(" ");
+        for (fence, source) in [
+            ("```python\n", include_str!("../../python/pytorch/reference.py")),
+            ("```toml\n", include_str!("../../python/pytorch/port.toml")),
+            ("```rust,ignore\n", include_str!("../../../tests/src/bin/port.rs")),
+        ] {
+            let blocks = include_str!("../../../docs/porting.md").split(fence).skip(1);
+            let blocks = Vec::from_iter(blocks.filter_map(|rest| rest.split("```").next()));
+            assert!(!blocks.is_empty(), "the page has no {fence}");
+            for block in blocks {
+                assert!(words(source).contains(&words(block)), "this is out of date:\n{block}");
+            }
+        }
+    }
 }
