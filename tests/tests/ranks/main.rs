@@ -9,6 +9,8 @@ mod failures;
 mod launch;
 mod line;
 mod measuring;
+#[cfg(feature = "flex")]
+mod on_burn;
 #[cfg(feature = "mpi")]
 mod processes;
 mod resuming;
