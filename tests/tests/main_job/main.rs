@@ -4,6 +4,8 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "tests")]
 
 mod other_examples;
+#[cfg(feature = "mpi")]
+mod ranks;
 mod training;
 
 use std::path::{Path, PathBuf};

@@ -4,6 +4,7 @@
 //! takes over, so it must come first in the test.
 #![allow(dead_code, reason = "the workspace's tests share this file, and each uses a part")]
 
+use std::io::{self, Write};
 use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::process::{self, Command, Output, Stdio};
@@ -49,15 +50,24 @@ fn run_this_test(command: &mut Command) {
         .stdin(Stdio::null());
 }
 
-/// The present test as `size` ranks on loopback, if this build and this machine have Open MPI.
-/// Jobs that share a `scratch` folder must not overlap.
+/// The present test as `size` ranks. Jobs that share a `scratch` folder must not overlap.
 pub(crate) fn mpirun(size: usize, scratch: &Path) -> Option<Command> {
+    let mut command = launcher(size)?;
+    run_this_test(command.arg(env::current_exe().unwrap()));
+    command.env("TMPDIR", scratch);
+    Some(command)
+}
+
+/// Starts `size` ranks on loopback once it is given a program, if this build and this machine have
+/// Open MPI.
+pub(crate) fn launcher(size: usize) -> Option<Command> {
     if !cfg!(feature = "mpi") {
         return None;
     }
     if Command::new("mpirun").arg("--version").output().is_err() {
         assert!(env::var_os("CI").is_none(), "mpirun is not installed");
-        eprintln!("skipped: mpirun is not installed");
+        // Unlike `eprintln!`, this gets past the test harness.
+        let _ = writeln!(io::stderr(), "skipped the ranks as processes: mpirun is not installed");
         return None;
     }
     let mut command = Command::new("mpirun");
@@ -65,10 +75,7 @@ pub(crate) fn mpirun(size: usize, scratch: &Path) -> Option<Command> {
         .args(["--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--timeout", "240"])
         .args(["--mca", "oob_tcp_if_include", "lo", "--mca", "btl", "self,vader"])
         .args(["--mca", "pml", "ob1", "--host", &format!("127.0.0.1:{size}")])
-        .args(["-n", &size.to_string()])
-        .arg(env::current_exe().unwrap());
-    run_this_test(&mut command);
-    command.env("TMPDIR", scratch);
+        .args(["-n", &size.to_string()]);
     Some(command)
 }
 
@@ -80,7 +87,11 @@ pub(crate) fn hang() -> Result<()> {
 
 /// Sends this process a signal, such as `TERM`.
 pub(crate) fn signal_self(name: &str) -> Result<()> {
-    let kill = format!("kill -{name} {}", process::id());
+    signal(name, process::id())
+}
+
+pub(crate) fn signal(name: &str, process: u32) -> Result<()> {
+    let kill = format!("kill -{name} {process}");
     assert!(Command::new("sh").args(["-c", &kill]).status()?.success());
     Ok(())
 }
