@@ -58,7 +58,7 @@ pub trait Attachment<B, U, T, O> {
     fn handle(&mut self, cx: &mut Cx<'_, B, U, T, O>) -> Result<()>;
 
     /// Gets ready for a call of `run`, before its first event. [`Start::Fresh`] is the time to
-    /// forget an earlier run.
+    /// forget an earlier run. Requests to stop or save belong in a handler of `STARTED` instead.
     fn start(&mut self, cx: &mut Cx<'_, B, U, T, O>, start: Start) -> Result<()> {
         Ok(())
     }

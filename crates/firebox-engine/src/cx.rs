@@ -230,7 +230,8 @@ impl<B, U, T, O> Cx<'_, B, U, T, O> {
         self.hooks.disable(handler.into())
     }
 
-    /// Stops calling the handler that is running.
+    /// Stops calling the handler that is running. Snapshots do not keep this: a resumed run has the
+    /// handlers that its program attaches.
     pub fn remove_this_handler(&mut self) {
         if let Some(handler) = self.call.handler {
             self.hooks.disable(handler);

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::cx::{Call, Run};
 use crate::feed::Feed;
 use crate::hooks::{Body, Hook, attachments};
-use crate::phases::{Loop, Phase};
+use crate::phase::{Loop, Phase};
 use crate::requests::{Ending, Requests, Termination};
 use crate::{Attachment, Counters, Cx, Handle, IntoData, Limit, Stage, State};
 

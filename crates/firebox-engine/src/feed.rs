@@ -144,6 +144,8 @@ impl<'e, T> Feed<'e, T> {
             run.state.data = self.identity();
         }
         if let Some(data) = run.data_to_reopen.take() {
+            // A snapshot cannot hold the successor, so a resume must warn from here on.
+            self.cursor.was_switched = true;
             self.successor = Some(data);
         }
         Ok(())

@@ -7,7 +7,7 @@ use firebox_events::HandlerId;
 use crate::cx::Call;
 use crate::hooks::{Hooks, Lent, attachments};
 use crate::limit::Bound;
-use crate::phases::{Loop, Phase};
+use crate::phase::{Loop, Phase};
 use crate::{Data, Engine, Limit, Outcome, Refusal, Start};
 
 /// How a run begins, once nothing stands in its way.

@@ -21,8 +21,11 @@
 //! ```
 
 mod attachment;
+mod counters;
 mod cx;
 mod data;
+mod dispatch;
+mod drive;
 mod engine;
 mod feed;
 mod hooks;
@@ -31,20 +34,26 @@ mod launch;
 mod limit;
 mod lockstep;
 mod metrics;
-mod phases;
+mod phase;
 mod random;
+mod refusal;
 mod requests;
+mod restore;
 mod snapshot;
 mod source;
 mod state;
+mod stopwatch;
 
 pub use attachment::{Attachment, Handle, Stage, Start};
+pub use counters::Counters;
 pub use cx::Cx;
 pub use data::{Data, IntoData};
 pub use engine::{Engine, Outcome};
-pub use limit::{Counters, Limit, Refusal};
+pub use limit::Limit;
 pub use metrics::{Metrics, Reading};
 pub use random::Stream;
-pub use snapshot::{Saved, Snapshot};
+pub use refusal::Refusal;
+pub use restore::Saved;
+pub use snapshot::Snapshot;
 pub use source::{Position, Source};
 pub use state::State;

@@ -77,10 +77,31 @@ impl TryRng for Stream {
     }
 }
 
-/// A seed for the backend's generator. This runs twice an iteration, so it is a hash, not ChaCha.
-#[inline]
-pub(crate) fn device_seed(seed: u64, position: [u64; 4]) -> u64 {
-    position.into_iter().fold(absorb(0, seed), absorb)
+/// What the backend's generator is seeded for.
+#[derive(Clone, Copy)]
+pub(crate) enum Draws {
+    Run = 0,
+    EpochStart = 1,
+    Fetch = 2,
+    Step = 3,
+    EpochEnd = 4,
+}
+
+/// The seeds for the backend's generator in one epoch. Two are needed for each iteration, so they
+/// come from a hash, not ChaCha, of which all but the last round is done ahead.
+#[derive(Debug, Default)]
+pub(crate) struct DeviceSeeds([u64; 5]);
+
+impl DeviceSeeds {
+    pub(crate) fn new(seed: u64, rank: usize, epoch: u64) -> Self {
+        let hash = |draws| [seed, draws as u64, rank as u64, epoch].into_iter().fold(0, absorb);
+        Self(std::array::from_fn(hash))
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, draws: Draws, iteration: u64) -> u64 {
+        absorb(self.0[draws as usize], iteration)
+    }
 }
 
 /// One round of SplitMix64 over `hash` and `word`.
@@ -131,6 +152,6 @@ mod tests {
         let mut order = [0, 1, 2, 3, 4, 5, 6, 7];
         Stream::new(42, "shuffle", [1, 2, 3]).shuffle(&mut order);
         assert_eq!(order, [0, 1, 6, 7, 3, 4, 5, 2]);
-        assert_eq!(device_seed(42, [3, 0, 1, 1]), 0x3b17_42c2_ac02_c972);
+        assert_eq!(DeviceSeeds::new(42, 0, 1).get(Draws::Step, 1), 0x3b17_42c2_ac02_c972);
     }
 }

@@ -1,11 +1,12 @@
 use std::collections::BTreeMap;
 use std::fmt;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use firebox_events::{Counter, Event};
 
 use crate::limit::Bound;
-use crate::phases::Boundary;
+use crate::phase::Boundary;
+use crate::stopwatch::Stopwatch;
 use crate::{Limit, Metrics, Refusal};
 
 /// The counters, limits, times and metrics of a run. `Display` prints one field a line.
@@ -200,12 +201,14 @@ impl State {
 
     pub(crate) fn start_clocks(&mut self) {
         self.run_clock.restart();
-        self.epoch_clock = Stopwatch { elapsed: Some(Duration::ZERO), since: None };
+        self.epoch_clock = Stopwatch::ZERO;
     }
 
     pub(crate) fn resume_clocks(&mut self, is_in_epoch: bool) {
-        self.run_clock.since = Some(Instant::now());
-        self.epoch_clock.since = self.run_clock.since.filter(|_| is_in_epoch);
+        self.run_clock.resume();
+        if is_in_epoch {
+            self.epoch_clock.resume();
+        }
     }
 
     pub(crate) fn stop_clocks(&mut self) {
@@ -235,25 +238,5 @@ impl fmt::Display for State {
         self.metrics
             .iter()
             .try_for_each(|(name, reading)| write!(f, "\n  {name}: {}", reading.value))
-    }
-}
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Stopwatch {
-    elapsed: Option<Duration>,
-    since: Option<Instant>,
-}
-
-impl Stopwatch {
-    pub(crate) fn restart(&mut self) {
-        *self = Self { elapsed: Some(Duration::ZERO), since: Some(Instant::now()) };
-    }
-
-    pub(crate) fn stop(&mut self) {
-        *self = Self { elapsed: self.read(), since: None };
-    }
-
-    pub(crate) fn read(&self) -> Option<Duration> {
-        Some(self.elapsed? + self.since.map_or(Duration::ZERO, |since| since.elapsed()))
     }
 }

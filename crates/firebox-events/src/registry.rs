@@ -17,8 +17,28 @@ pub struct HandlerId(u64);
 /// A handler that is already running is passed over.
 pub struct Registry<H> {
     slots: Vec<Rc<Slot<H>>>,
-    builtin: Vec<Vec<Listener<H>>>,
-    custom: BTreeMap<&'static str, Vec<Listener<H>>>,
+    builtin: Vec<Audience<H>>,
+    custom: BTreeMap<&'static str, Audience<H>>,
+}
+
+/// The listeners of one event.
+struct Audience<H> {
+    listeners: Vec<Listener<H>>,
+    /// The start and end of a range of counts that no listener wants. Most firings fall in it, and
+    /// then cost the same however many listeners there are.
+    lull: Cell<(u64, u64)>,
+}
+
+impl<H> Audience<H> {
+    fn new() -> Self {
+        Self { listeners: Vec::new(), lull: Cell::default() }
+    }
+
+    fn find_lull_after(&self, count: u64) {
+        let start = count.saturating_add(1);
+        let end = self.listeners.iter().map(|listener| listener.earliest(start)).min();
+        self.lull.set((start, end.unwrap_or(u64::MAX)));
+    }
 }
 
 struct Slot<H> {
@@ -37,6 +57,10 @@ struct Listener<H> {
 }
 
 impl<H> Listener<H> {
+    fn earliest(&self, from: u64) -> u64 {
+        self.filters.iter().map(|filter| filter.earliest(from)).min().unwrap_or(from)
+    }
+
     #[inline]
     fn wants(&self, event: Event, count: u64) -> bool {
         self.filters.is_empty()
@@ -65,7 +89,8 @@ impl<H> Registry<H> {
         let slot =
             Rc::new(Slot { id, order, is_removed: Cell::new(false), handler: handler.into() });
         for (event, _) in &trigger.members {
-            let listeners = self.listeners_mut(*event);
+            let Audience { listeners, lull } = self.audience_mut(*event);
+            lull.take();
             if listeners.iter().any(|listener| listener.slot.id == id) {
                 continue;
             }
@@ -90,8 +115,8 @@ impl<H> Registry<H> {
     /// Takes a handler out, whether or not it is disabled.
     pub fn remove(&mut self, id: HandlerId) -> Option<H> {
         let slot = self.slots.remove(self.slots.iter().position(|slot| slot.id == id)?);
-        for listeners in self.builtin.iter_mut().chain(self.custom.values_mut()) {
-            listeners.retain(|listener| listener.slot.id != id);
+        for audience in self.builtin.iter_mut().chain(self.custom.values_mut()) {
+            audience.listeners.retain(|listener| listener.slot.id != id);
         }
         Rc::into_inner(slot).map(|slot| slot.handler.into_inner())
     }
@@ -106,6 +131,15 @@ impl<H> Registry<H> {
         self.slot(id)?.handler.try_borrow_mut().ok()
     }
 
+    /// A quick test ahead of [`matching`](Self::matching), which finds nothing if this is false.
+    #[inline]
+    pub fn may_match(&self, event: Event, count: u64) -> bool {
+        self.audience(event).is_some_and(|audience| {
+            let (start, end) = audience.lull.get();
+            !(start..end).contains(&count)
+        })
+    }
+
     /// The handlers to call for `event` at `count`, in order. Each is looked at only when its turn
     /// comes, so one that an earlier handler disables is left out.
     #[inline]
@@ -114,7 +148,8 @@ impl<H> Registry<H> {
         event: Event,
         count: u64,
     ) -> impl Iterator<Item = (HandlerId, RefMut<'_, H>)> {
-        let listeners = self.listeners(event).iter();
+        let audience = self.audience(event).inspect(|audience| audience.find_lull_after(count));
+        let listeners = audience.map_or(&[][..], |audience| &audience.listeners).iter();
         listeners.filter(move |listener| listener.wants(event, count)).filter_map(|l| l.slot.lend())
     }
 
@@ -125,7 +160,8 @@ impl<H> Registry<H> {
 
     /// Lets filters match again the counts that they matched in an earlier run.
     pub fn forget_matches(&self) {
-        self.builtin.iter().flatten().for_each(|listener| listener.last_match.set(None));
+        let listeners = self.builtin.iter().flat_map(|audience| &audience.listeners);
+        listeners.for_each(|listener| listener.last_match.set(None));
     }
 
     fn slot(&self, id: HandlerId) -> Option<&Slot<H>> {
@@ -133,20 +169,19 @@ impl<H> Registry<H> {
     }
 
     #[inline]
-    fn listeners(&self, event: Event) -> &[Listener<H>] {
-        let listeners = match event.builtin_index() {
+    fn audience(&self, event: Event) -> Option<&Audience<H>> {
+        match event.builtin_index() {
             Some(index) => self.builtin.get(usize::from(index)),
             None => self.custom.get(event.name()),
-        };
-        listeners.map_or(&[], Vec::as_slice)
+        }
     }
 
-    fn listeners_mut(&mut self, event: Event) -> &mut Vec<Listener<H>> {
+    fn audience_mut(&mut self, event: Event) -> &mut Audience<H> {
         let Some(index) = event.builtin_index().map(usize::from) else {
-            return self.custom.entry(event.name()).or_default();
+            return self.custom.entry(event.name()).or_insert_with(Audience::new);
         };
         if self.builtin.len() <= index {
-            self.builtin.resize_with(index + 1, Vec::new);
+            self.builtin.resize_with(index + 1, Audience::new);
         }
         &mut self.builtin[index]
     }
@@ -201,6 +236,31 @@ mod tests {
             [1, 2, 3, 6].map(|count| called(&registry, STARTED, count)),
             ["", "a", "a", "a"]
         );
+    }
+
+    #[test]
+    fn the_quick_test_passes_over_no_match() {
+        let mut registry = Registry::new();
+        let mut union = Trigger::never();
+        let triggers = [7, 5].map(|n| STARTED.every(n));
+        for trigger in triggers.into_iter().chain([STARTED.every(4).after(1), STARTED.into()]) {
+            registry.add(&trigger, 0, 'a').unwrap();
+            union = union | trigger;
+            // It begins inside the latest lull, and goes back as a run that starts over does.
+            for count in (38..40).chain([u64::MAX - 1, u64::MAX]).chain(0..37) {
+                let is_called = registry.may_match(STARTED, count)
+                    && !called(&registry, STARTED, count).is_empty();
+                assert_eq!(is_called, union.matches(STARTED, count), "{union:?} at {count}");
+            }
+        }
+    }
+
+    #[test]
+    fn the_quick_test_rules_out_the_counts_between_two_matches() {
+        let mut registry = Registry::new();
+        registry.add(&STARTED.every(3), 0, 'a').unwrap();
+        called(&registry, STARTED, 3);
+        assert_eq!([4, 5, 6].map(|count| registry.may_match(STARTED, count)), [false, false, true]);
     }
 
     #[test]

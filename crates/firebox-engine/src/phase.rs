@@ -1,0 +1,96 @@
+//! Where the loop stands. It is a state machine, so that it can pause anywhere and be saved
+//! between iterations.
+
+use serde::{Deserialize, Serialize};
+
+use crate::random::DeviceSeeds;
+use crate::requests::Requests;
+use crate::{Outcome, State};
+
+/// What the loop does next.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Phase {
+    #[default]
+    Start,
+    NextEpoch,
+    BeginEpoch,
+    OpenData,
+    AnnounceFetch,
+    Fetch,
+    Refetch,
+    BeginIteration,
+    Step,
+    EndIteration,
+    CutEpoch,
+    EndEpoch,
+    Terminate,
+    Complete,
+}
+
+impl Phase {
+    pub(crate) fn is_in_epoch(self) -> bool {
+        !matches!(self, Self::Start | Self::NextEpoch | Self::Terminate | Self::Complete)
+    }
+
+    /// Whether a recovered error here ends only the epoch.
+    pub(crate) fn is_in_inner_loop(self) -> bool {
+        use Phase::*;
+        matches!(self, AnnounceFetch | Fetch | Refetch | BeginIteration | Step | EndIteration)
+    }
+
+    pub(crate) fn boundary(self) -> Option<Boundary> {
+        match self {
+            Self::NextEpoch => Some(Boundary::Epoch),
+            Self::EndIteration => Some(Boundary::Iteration),
+            _ => None,
+        }
+    }
+}
+
+/// A point with no work half done, where a snapshot can be taken.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Boundary {
+    /// Between epochs.
+    #[default]
+    Epoch,
+    /// After an iteration; the epoch's closing event is still owed.
+    Iteration,
+}
+
+/// Where the loop stands.
+#[derive(Debug, Default)]
+pub(crate) struct Loop {
+    pub(crate) phase: Phase,
+    pub(crate) is_paused: bool,
+    /// The run before was terminated, so the next epoch is not shortened.
+    pub(crate) owes_whole_epoch: bool,
+    /// Where a restored run goes on after `STARTED`, and what had been requested there.
+    pub(crate) restored: Option<(Boundary, Requests)>,
+    /// The latest boundary that was passed.
+    pub(crate) boundary: Boundary,
+    /// Iterations of the first epoch that an earlier run has done.
+    pub(crate) head_start: u64,
+    /// Epochs begun since the latest iteration.
+    pub(crate) empty_epochs: u32,
+    pub(crate) seeds: DeviceSeeds,
+}
+
+impl Loop {
+    /// Goes on from bare counters.
+    pub(crate) fn continuing(after_terminate: bool, state: &State) -> Self {
+        let length = state.epoch_length.filter(|_| !after_terminate);
+        let head_start = length.and_then(|length| state.iteration.checked_rem(length)).unwrap_or(0);
+        Self { owes_whole_epoch: after_terminate, head_start, ..Self::default() }
+    }
+
+    pub(crate) fn restoring(boundary: Boundary, requests: Requests) -> Self {
+        Self { restored: Some((boundary, requests)), ..Self::default() }
+    }
+}
+
+/// How one phase ends.
+pub(crate) enum Flow {
+    Go(Phase),
+    Return(Outcome),
+}
