@@ -3,6 +3,26 @@ use std::sync::Arc;
 use firebox_core::BoxError;
 
 /// Items by index. The Burn adapters provide it for Burn's own datasets.
+///
+/// ```
+/// use firebox_data::{Dataset, Loader};
+///
+/// struct Squares;
+///
+/// impl Dataset for Squares {
+///     type Item = usize;
+///
+///     fn len(&self) -> usize { 100 }
+///     fn get(&self, index: usize) -> Result<usize, firebox_core::BoxError> { Ok(index * index) }
+/// }
+///
+/// assert_eq!(Loader::new(Squares, 4).batches()?.next().transpose()?, Some(vec![0, 1, 4, 9]));
+/// # Ok::<(), firebox_core::Error>(())
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not one of firebox's datasets",
+    note = "pass a `Vec`, wrap a Burn dataset in the adapter's `BurnDataset`, or implement `Dataset`"
+)]
 pub trait Dataset: Send + Sync + 'static {
     /// One sample.
     type Item;

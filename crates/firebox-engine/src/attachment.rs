@@ -35,6 +35,11 @@ use crate::{Cx, Metrics, Outcome, Saved, Snapshot};
 /// assert_eq!(engine.attachment(count).unwrap().0, 6);
 /// # Ok::<(), firebox_core::Error>(())
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be attached to an engine with the state `{U}` and the output `{O}`",
+    note = "an attachment must fit the engine's backend, state, batch and output",
+    note = "a closure is added with `on`"
+)]
 #[allow(unused_variables, reason = "the defaults name their arguments for the docs")]
 pub trait Attachment<B, U, T, O> {
     /// The name in snapshots and profiles. It must be unique within an engine, and stay the same

@@ -16,8 +16,9 @@ use crate::{Source, Stream};
 /// | a loader or another [`Source`] | itself | is up to the source |
 /// | nothing | [`Data::none`] | never ends |
 ///
-/// A collection is cloned for each pass, so pass a large one by reference. With several ranks only
-/// a loader deals out shares; everything else is each rank's own data.
+/// A collection is cloned for each pass. To avoid that, declare it before the engine and pass a
+/// reference; the batches are then references too. With several ranks only a loader deals out
+/// shares, and everything else is each rank's own data.
 pub struct Data<'e, T> {
     pub(crate) source: Box<dyn Source<T> + 'e>,
     pub(crate) is_none: bool,
@@ -129,18 +130,21 @@ mod kind {
     pub enum Iterator {}
 }
 
+#[diagnostic::do_not_recommend]
 impl<'e, T> IntoData<'e, T, kind::Data> for Data<'e, T> {
     fn into_data(self) -> Self {
         self
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<'e, T, S: Source<T> + 'e> IntoData<'e, T, kind::Source> for S {
     fn into_data(self) -> Data<'e, T> {
         Data::new(self)
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<'e, T, C> IntoData<'e, T, kind::Collection> for C
 where
     C: IntoIterator<Item = T, IntoIter: 'e> + Clone + 'e,
@@ -155,6 +159,7 @@ where
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<'e, T, I: Iterator<Item = T>> IntoData<'e, T, kind::Iterator> for &'e mut I {
     fn into_data(self) -> Data<'e, T> {
         Data::once(self)

@@ -94,6 +94,12 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
     /// ```compile_fail,E0593
     /// firebox_engine::Engine::new(firebox_core::Host::new(), (), |batch: &u8| Ok(()));
     /// ```
+    ///
+    /// And nothing else:
+    ///
+    /// ```compile_fail,E0593
+    /// firebox_engine::Engine::new(firebox_core::Host::new(), (), |cx, batch: &u8, more| Ok(()));
+    /// ```
     pub fn new(
         backend: B,
         user: U,

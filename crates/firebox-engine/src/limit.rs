@@ -5,6 +5,14 @@ use crate::Refusal;
 /// How long a run lasts.
 ///
 /// The default keeps the limit of a run that goes on, and is one epoch for a run that starts over.
+///
+/// ```
+/// # use firebox_engine::{Engine, Limit};
+/// let mut engine = Engine::new(firebox_core::Host::new(), (), |_, _: &u64| Ok(()));
+/// engine.run(0.., Limit::iterations(250).epoch_length(100))?;
+/// assert_eq!((engine.state().epoch(), engine.state().iteration()), (3, 250));
+/// # Ok::<(), firebox_core::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Limit {
     pub(crate) bound: Option<Bound>,

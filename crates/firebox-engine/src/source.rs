@@ -2,8 +2,31 @@ use firebox_core::Result;
 
 /// A cursor over batches that can be opened at any position.
 ///
-/// Implement it for data that can seek, or that can fail. Collections and iterators need no
-/// implementation: see [`Data`](crate::Data).
+/// Implement it for data that can seek. Collections and iterators need no implementation: see
+/// [`Data`](crate::Data).
+///
+/// ```
+/// use firebox_core::{Host, Result};
+/// use firebox_engine::{Engine, Limit, Position, Source};
+///
+/// struct Countdown(u64);
+///
+/// impl Source<u64> for Countdown {
+///     fn open(&mut self, position: &Position) -> Result<()> {
+///         self.0 = 10u64.saturating_sub(position.offset);
+///         Ok(())
+///     }
+///
+///     fn next(&mut self) -> Result<Option<u64>> {
+///         Ok(self.0.checked_sub(1).inspect(|&next| self.0 = next))
+///     }
+/// }
+///
+/// let mut engine = Engine::new(Host::new(), (), |_, &batch: &u64| Ok(batch));
+/// engine.run(Countdown(0), Limit::iterations(13))?;
+/// assert_eq!(engine.output(), Some(&7));
+/// # Ok::<(), firebox_core::Error>(())
+/// ```
 #[allow(clippy::len_without_is_empty, reason = "the length depends on the rank and may be unknown")]
 pub trait Source<T> {
     /// Moves to `position`. For a resume to be exact, the batches that follow must depend on
