@@ -56,7 +56,8 @@ impl Ending {
 
 /// The others hold times, folders' identities or revisions, and show in what the run does.
 fn states(rank: &Record) -> Vec<Record> {
-    let is_repeatable = |name: &str| ["measure", "ema"].iter().any(|kind| name.starts_with(kind));
+    let is_repeatable =
+        |name: &str| ["measure", "epoch outputs"].iter().any(|kind| name.starts_with(kind));
     let attachments = rank.child("attachments").unwrap().children().iter();
     let attachments = attachments.filter(|(name, _)| is_repeatable(name)).map(|(_, state)| state);
     attachments.chain([rank.child("user").unwrap()]).cloned().collect()

@@ -14,9 +14,10 @@ use crate::ending::Ending;
 use crate::job::{Job, JobCx, Trainer};
 use crate::support::{assert_says, folder};
 
-fn jobs() -> impl Iterator<Item = Job> {
+/// Each way of stopping takes another `series`, which adds variety at no cost.
+fn jobs(series: u64) -> impl Iterator<Item = Job> {
     let count = std::env::var("FIREBOX_RESUME_JOBS").map_or(6, |count| count.parse().unwrap());
-    (0..count).map(Job::varied)
+    (series * count..(series + 1) * count).map(Job::varied)
 }
 
 /// How the job ends if nothing stops it, and how many points it passes.
@@ -61,7 +62,7 @@ fn save_and_pause(cx: &mut JobCx<'_>) -> Result<(), BoxError> {
 
 #[test]
 fn an_error_at_any_point_changes_nothing() {
-    for job in jobs() {
+    for job in jobs(0) {
         check(&job, |job, run, point| {
             let mut trainer = trainer_that(|_| bail!("the power is out"), job, run, point);
             assert_says(trainer.run(job.data(), job.limit).unwrap_err(), &["the power is out"]);
@@ -71,7 +72,7 @@ fn an_error_at_any_point_changes_nothing() {
 
 #[test]
 fn an_interrupt_at_any_point_changes_nothing() {
-    for job in jobs() {
+    for job in jobs(1) {
         check(&job, |job, run, point| {
             trainer_that(save_and_pause, job, run, point).run(job.data(), job.limit).unwrap();
         });
@@ -80,7 +81,7 @@ fn an_interrupt_at_any_point_changes_nothing() {
 
 #[test]
 fn a_kill_at_any_point_changes_nothing() {
-    for job in jobs() {
+    for job in jobs(2) {
         check(&job, |job, run, point| {
             let task = Task::Raise { job: job.clone(), point, signal: libc::SIGKILL };
             let (status, said) = task.start(run).end();
@@ -103,7 +104,7 @@ fn a_pause_at_any_point_changes_nothing() {
 
 #[test]
 fn a_run_that_is_stopped_after_every_iteration_changes_nothing() {
-    for job in jobs() {
+    for job in (0..3).flat_map(jobs) {
         let (run, (_, ending, _)) = (folder(), unbroken(&job));
         let run_one_iteration = || {
             let in_step =
@@ -117,7 +118,9 @@ fn a_run_that_is_stopped_after_every_iteration_changes_nothing() {
 }
 
 #[test]
-fn the_default_jobs_end_in_every_way() {
-    let outcomes = Vec::from_iter(jobs().map(|job| unbroken(&job).0));
-    assert!(outcomes.contains(&Outcome::Finished) && outcomes.contains(&Outcome::Terminated));
+fn each_series_has_jobs_that_finish_and_that_stop_early() {
+    for series in 0..3 {
+        let outcomes = Vec::from_iter(jobs(series).map(|job| unbroken(&job).0));
+        assert!(outcomes.contains(&Outcome::Finished) && outcomes.contains(&Outcome::Terminated));
+    }
 }

@@ -19,6 +19,8 @@ pub(crate) type JobCx<'a> = Cx<'a, Host, Trained, Batch, f64>;
 
 pub(crate) struct Trained {
     pub(crate) learner: Learner<LineModel>,
+    /// Set by a schedule before each step.
+    noise: f64,
     /// Each event, batch and random number so far, so that none is lost or repeated unseen.
     journal: Plain<Vec<String>>,
 }
@@ -54,7 +56,7 @@ pub(crate) struct Job {
     pub(crate) cuts_epoch_at: Option<u64>,
 }
 
-/// Three epochs of four batches, the last of which is short.
+/// Three epochs of four batches, the last of which is short. The fixture is of this very job.
 impl Default for Job {
     fn default() -> Self {
         Self {
@@ -126,8 +128,11 @@ impl Job {
     ) -> Result<Trainer> {
         let probe = Rc::new(probe);
         let mut trainer = self.bare_trainer(probe.clone())?;
-        self.attach_handlers(&mut trainer)?;
-        trainer.attach(Log::to(loggers(folder)).every(self.log_every))?;
+        self.attach_measures(&mut trainer)?;
+        self.attach_controls(&mut trainer)?;
+        let loggers = loggers(folder);
+        trainer.attach(HistogramMonitor::of("line", learner_of, &loggers).every(4))?;
+        trainer.attach(Log::to(loggers).every(self.log_every))?;
         trainer.attach(self.checkpoint(folder))?;
 
         let repeatable = EPOCH_STARTED
@@ -155,39 +160,60 @@ impl Job {
         &self,
         probe: Rc<impl Fn(&mut JobCx<'_>) -> Result<(), BoxError> + 'static>,
     ) -> Result<Trainer> {
-        let (host, noise) = (Host::new(), self.noise);
+        let host = Host::new();
         let rate = schedule::cosine(0.2, 0.01, 8).warm_up(2);
         let learner = Learner::new(LineModel::new(host.clone(), 0.5, 0.0), rate);
-        let learner = learner.accumulate(self.accumulate).clip_norm(4.0);
-        let trained = Trained { learner, journal: Plain::default() };
+        let learner = learner.accumulate(self.accumulate).clip_norm(4.0).average(0.5);
+        let trained = Trained { learner, noise: 0.0, journal: Plain::default() };
         let trainer = Engine::new(host, trained, move |cx, batch: &Batch| {
             let drawn = cx.backend().random() - cx.rng("noise").random::<f64>();
             cx.user.journal.push(format!("{batch:?} {drawn}"));
-            let noisy = Vec::from_iter(batch.iter().map(|&(x, y)| (x, y + noise * drawn)));
+            let noisy = Vec::from_iter(batch.iter().map(|&(x, y)| (x, y + cx.user.noise * drawn)));
             let loss = cx.user.learner.module().loss(&noisy);
             probe(cx)?;
             Ok(cx.user.learner.optimize(loss)?.to_scalar()?)
         });
         let trainer = trainer.with_seed(self.seed).with_communicator(Communicator::from_env()?);
-        trainer.with(Optimize::new("learner", |trained: &mut Trained| &mut trained.learner))
+        trainer.with(Optimize::new("learner", learner_of))
     }
 
-    fn attach_handlers(&self, trainer: &mut Trainer) -> Result<()> {
+    fn attach_measures(&self, trainer: &mut Trainer) -> Result<()> {
         trainer.attach(Measure::per_epoch("epoch_loss", Mean::new(), |loss: &f64| *loss))?;
         trainer.attach(Measure::per_batch("loss", Mean::new(), |loss: &f64| *loss))?;
         trainer.attach(Measure::running("running_loss", Mean::new(), |loss: &f64| *loss))?;
+        trainer.attach(LearningRateMonitor::of("line", learner_of))?;
+        trainer.attach(NormMonitor::of("line", learner_of).every(2))?;
+        let outputs = EpochOutputs::new("losses", |loss: &f64| *loss);
+        trainer.attach(outputs.after_epoch(|cx: &mut JobCx<'_>, outputs| {
+            let losses = outputs.batches().flat_map(|parts| parts[0].to_f64s());
+            cx.set_metric("worst_loss", losses.fold(0.0, f64::max));
+            Ok(())
+        }))?;
 
         let blank = LineModel::new(Host::new(), 0.0, 0.0);
         let evaluator = Engine::new(Host::new(), blank, |cx, batch: &Batch| {
             Ok(cx.user.module().loss(batch).value())
         });
         let evaluator = evaluator.with(Measure::per_epoch("loss", Mean::new(), |l: &f64| *l))?;
-        let derive = |trained: &Trained| trained.learner.eval();
-        let validate = Validate::new(evaluator, [points(3)], derive);
+        let derive = |trained: &Trained| match trained.learner.updates() {
+            0 => Ok(trained.learner.eval()),
+            _ => Ok(trained.learner.averaged()?),
+        };
+        let validate = Validate::try_new(evaluator, [points(3)], derive);
         trainer.attach(match self.validate_every {
             Some(iterations) => validate.every_iterations(iterations),
             None => validate,
         })?;
+        Ok(())
+    }
+
+    fn attach_controls(&self, trainer: &mut Trainer) -> Result<()> {
+        let noise = schedule::linear(self.noise, self.noise / 2.0, 10);
+        trainer.attach(Scheduled::new("noise", noise, |t: &mut Trained, noise| t.noise = noise))?;
+        trainer.attach(StopOnNan::new(|loss: &f64| *loss))?;
+        trainer.attach(TimeLimit::stop_after(Duration::from_secs(3600)))?;
+        let slow_down = |trained: &mut Trained, by| trained.learner.set_rate_factor(by);
+        trainer.attach(ReduceOnPlateau::maximize("val/loss", slow_down).patience(1).factor(0.5))?;
 
         // The loss falls, so a run that wants it to rise soon gives up.
         trainer.attach(match self.stops_early {
@@ -228,6 +254,10 @@ impl Job {
             Feed::Generated => Data::generate(|stream| Ok(vec![point(stream.random())])),
         }
     }
+}
+
+pub(crate) fn learner_of(trained: &mut Trained) -> &mut Learner<LineModel> {
+    &mut trained.learner
 }
 
 fn point(x: f64) -> (f64, f64) {

@@ -7,6 +7,7 @@ mod counter;
 mod disk;
 mod ending;
 mod every_point;
+mod fixture;
 mod job;
 mod keeping;
 mod ranks;

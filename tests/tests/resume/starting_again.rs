@@ -52,7 +52,7 @@ fn a_finished_run_says_so_and_does_not_train() {
 fn a_run_that_stopped_early_says_why_and_does_not_train_under_any_limit() {
     let job = Job { stops_early: true, ..Job::default() };
     let longer = Job { limit: Limit::epochs(9), ..job.clone() };
-    let parts = ["was stopped at iteration 12", "`val/loss` has not improved"];
+    let parts = ["was stopped at iteration 8", "`val/loss` has not improved"];
     check_nothing_to_train(&job, &longer, Outcome::Terminated, &parts);
 }
 

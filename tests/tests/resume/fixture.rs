@@ -1,0 +1,61 @@
+//! `format-1` is the folder of a run of firebox 0.1.0 that failed in mid-epoch, with half-gathered
+//! gradients and with log rows past its last checkpoint. Every later version must resume it, so it
+//! is never written again: a new format gets a new fixture beside it.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use firebox::dump::{DumpConfig, Dumper};
+use firebox::prelude::*;
+use firebox::{Host, Result};
+
+use crate::ending::Ending;
+use crate::job::{Job, Trainer, learner_of};
+use crate::support::{assert_says, contents, folder, listening};
+
+fn fixture() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/resume/format-1")
+}
+
+/// The default job, with the stock attachments that it lacks because they hold times.
+fn with_everything(run: &Path, fails_at: u64) -> Result<Trainer> {
+    let trainer = Job::default().trainer(run, move |cx| match cx.iteration() == fails_at {
+        true => Err("the power is out".into()),
+        false => Ok(()),
+    });
+    let dumps = DumpConfig::in_dir(run.join("dumps")).filter("^param__slope").steps(4..6);
+    trainer?
+        .with(Timer::step())?
+        .with(ThroughputMonitor::new().every(2))?
+        .with(Progress::new().lines_to(io::sink()))?
+        .with(Profile::in_dir(run.join("profile")).skip(1).record(1))?
+        .with(Dump::new(Dumper::new(Host::new(), dumps)?).learner(learner_of))
+}
+
+#[test]
+fn a_run_in_format_1_is_still_resumed() {
+    let (job, run) = (Job::default(), folder());
+    for (path, content) in contents(&fixture()) {
+        let copy = run.path().join(path.strip_prefix(fixture()).unwrap());
+        fs::create_dir_all(copy.parent().unwrap()).unwrap();
+        fs::write(copy, content).unwrap();
+    }
+    let mut trainer = with_everything(run.path(), u64::MAX).unwrap();
+    let (outcome, said) = listening(|| trainer.run(job.data(), job.limit));
+    assert_eq!(outcome.unwrap(), Outcome::Finished);
+    assert_says(&said, &["resuming from iteration 5"]);
+    assert!(!said.contains("WARN"), "{said}");
+
+    // What the unbroken run of 0.1.0 ended with. Cosines may differ in the last bit elsewhere.
+    let ending = Ending::of(run.path());
+    for (name, expected) in [
+        ("val/loss", 0.19479859273302713),
+        ("running_loss", 2.3969571315283402),
+        ("epoch_loss", 0.3499935733316544),
+    ] {
+        assert!((ending.metrics[name] - expected).abs() < 1e-12, "{:?}", ending.metrics);
+    }
+    let rows = ending.json_lines.lines().map(|row| serde_json::from_str(row).unwrap());
+    let steps = Vec::from_iter(rows.map(|row: serde_json::Value| row["step"].as_u64().unwrap()));
+    assert_eq!(steps, [2, 4, 6, 8, 10, 12]);
+}
