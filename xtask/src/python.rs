@@ -42,7 +42,7 @@ impl Python {
             let bare = wanted.lines().filter_map(|line| line.strip_prefix("# no-deps:"));
             let pip = || {
                 let mut pip = python.module("pip");
-                pip.args(["install", "--quiet"]);
+                pip.args(["install", "--quiet", "--no-warn-conflicts"]);
                 pip
             };
             bare.map(str::trim).try_for_each(|name| pip().args(["--no-deps", name]).run())?;
