@@ -91,7 +91,7 @@ fn the_device_is_read_only_when_a_value_is_needed_and_that_changes_none() -> Res
     let (reads, values) = run(Trigger::never())?;
     assert_eq!(reads, 3);
     // The epoch's value is not among those that an iteration's handler can need.
-    assert_eq!(run(ITERATION_COMPLETED.every(25).into())?, (1 + 2 * 4, values));
+    assert_eq!(run(ITERATION_COMPLETED.every(25))?, (1 + 2 * 4, values));
     Ok(())
 }
 
@@ -150,7 +150,7 @@ fn bad_settings_and_a_taken_name_are_refused_on_attaching() -> Result<()> {
 
 #[test]
 fn a_bad_value_that_waits_on_the_device_is_neither_saved_nor_dropped() -> Result<()> {
-    let saves = Trigger::from(ITERATION_COMPLETED.every(3));
+    let saves = ITERATION_COMPLETED.every(3);
     for (saves, limit) in [(saves, 4), (Trigger::never(), 3), (Trigger::never(), 4)] {
         let mut engine = Engine::new(Remote::default(), (), |_, &x: &f64| Ok(x))
             .with(Measure::per_epoch("error", Mae::new(), |&x: &f64| (x, 0.0)))?;
