@@ -52,7 +52,9 @@ macro_rules! persist_fields {
     ([$($generics:tt)*] $type:ty { $($field:tt),+ $(,)? }) => {
         impl<$($generics)*> $crate::Persist for $type {
             fn save(&self) -> $crate::Result<$crate::Record> {
-                Ok($crate::Record::new()$(.with_part(stringify!($field), &self.$field)?)+)
+                let record = $crate::Record::new();
+                $(let record = record.with_part(stringify!($field), &self.$field)?;)+
+                Ok(record)
             }
 
             fn load(&mut self, record: &$crate::Record) -> $crate::Result<()> {
