@@ -7,8 +7,10 @@ use std::path::Path;
 use firebox_core::testing::LineModel;
 use firebox_core::{Host, HostTensor, bail};
 use firebox_dist::Communicator;
-use firebox_engine::{Data, Engine, Limit, Outcome};
-use firebox_events::{GET_BATCH_STARTED, ITERATION_COMPLETED, ITERATION_STARTED};
+use firebox_engine::{Cx, Data, Engine, Limit, Outcome};
+use firebox_events::{
+    GET_BATCH_STARTED, HandlerId, ITERATION_COMPLETED, ITERATION_STARTED, Trigger,
+};
 use firebox_handlers::{Profile, Validate, trainer};
 use firebox_learner::Learner;
 use firebox_profile::{EtDump, Options, log_tensor, scope};
@@ -25,6 +27,18 @@ fn echo(profile: Profile<Host, f32>) -> Engine<'static, Host, (), f32, f32> {
         _ => Ok(x),
     });
     engine.with(profile.tensor("x", |x: &f32| *x)).unwrap()
+}
+
+fn at<U, T, O>(
+    engine: &mut Engine<'_, Host, U, T, O>,
+    trigger: Trigger,
+    act: impl Fn(&mut Cx<'_, Host, U, T, O>) + 'static,
+) -> HandlerId {
+    let handler = engine.on(trigger, move |cx| {
+        act(cx);
+        Ok(())
+    });
+    handler.unwrap()
 }
 
 fn open(dir: &Path) -> EtDump {
@@ -49,8 +63,9 @@ fn the_chosen_steps_are_recorded_across_epochs_and_written_at_once() {
     let path = dir.path().join("new");
     let mut engine = echo(Profile::in_dir(&path).skip(2).record(3));
     let early = path.clone();
-    let is_written = move || assert_eq!(runs(&early), ["step 3", "step 4", "step 5"]);
-    engine.on(ITERATION_STARTED.once(6), move |_| Ok(is_written())).unwrap();
+    at(&mut engine, ITERATION_STARTED.once(6), move |_| {
+        assert_eq!(runs(&early), ["step 3", "step 4", "step 5"]);
+    });
     engine.run([1.0, 2.0, 3.0], Limit::epochs(3)).unwrap();
     assert_eq!(values(&open(&path)), [3.0, 1.0, 2.0]);
 }
@@ -99,9 +114,12 @@ fn each_part_of_a_training_step_and_each_handler_has_its_scope() {
         Ok(cx.user.optimize(loss)?)
     })
     .unwrap();
-    let evaluator = Engine::new(Host::new(), (), |_, _: &u8| Ok(drop(scope("forward"))));
+    let evaluator = Engine::new(Host::new(), (), |_, _: &u8| {
+        let _scope = scope("forward");
+        Ok(())
+    });
     trainer.attach(Validate::new(evaluator, [1, 2, 3], |_| ())).unwrap();
-    trainer.on(ITERATION_COMPLETED.once(1), |cx| Ok(cx.request_snapshot())).unwrap();
+    at(&mut trainer, ITERATION_COMPLETED.once(1), |cx| cx.request_snapshot());
     let (_, line) = (trainer.on(GET_BATCH_STARTED, |_| Ok(())).unwrap(), line!());
     trainer.attach(Profile::in_dir(&dir).skip(0).tensor("loss", HostTensor::clone)).unwrap();
     trainer.run([(1.0, 3.0), (2.0, 5.0)], Limit::epochs(1)).unwrap();
@@ -164,7 +182,7 @@ fn a_run_that_records_nothing_writes_valid_files_but_replaces_none() {
 fn a_pause_keeps_the_count_and_a_new_run_starts_it_again() {
     let dir = tempdir().unwrap();
     let mut engine = echo(Profile::in_dir(&dir).skip(1).record(2));
-    let pause = engine.on(ITERATION_COMPLETED.once(2), |cx| Ok(cx.interrupt())).unwrap();
+    let pause = at(&mut engine, ITERATION_COMPLETED.once(2), |cx| cx.interrupt());
     assert_eq!(engine.run([1.0, 2.0, 3.0, 4.0], Limit::epochs(1)).unwrap(), Outcome::Interrupted);
     assert_eq!(values(&open(dir.path())), [2.0]);
 
