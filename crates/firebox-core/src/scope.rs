@@ -20,8 +20,8 @@ pub const BACKWARD: &str = "backward";
 pub const OPTIMIZER: &str = "optimizer";
 /// An exchange between ranks.
 pub const COLLECTIVE: &str = "collective";
-/// Taking a snapshot and handing it to its store.
-pub const CHECKPOINT: &str = "checkpoint";
+/// Taking a snapshot and handing it to its store. Plain `checkpoint` is the attachment that asks.
+pub const CHECKPOINT: &str = "save checkpoint";
 
 /// Hears of the scopes of one thread.
 pub trait Observer {

@@ -131,7 +131,7 @@ fn each_part_of_a_training_step_and_each_handler_has_its_scope() {
     for name in ["data", "step", "forward", "line", "backward", "optimizer", &handler] {
         assert_eq!(count(name), 2, "{name} in\n{summary}");
     }
-    let rest = ["checkpoint", "validate val", "validate val/step", "validate val/forward"];
+    let rest = ["save checkpoint", "validate val", "validate val/step", "validate val/forward"];
     assert_eq!(rest.map(count), [1, 1, 3, 3], "{summary}");
     assert_eq!(values(&dump)[..3], [1.0, 9.0, 2.0]);
 }

@@ -37,7 +37,7 @@ impl fmt::Debug for Scope {
 /// Puts a tensor into the debug buffer, if this thread is recording a run.
 ///
 /// If it is not, this costs a branch and `tensor` is not converted. The time that the copy takes
-/// is recorded as the scope `profiler`. A tensor for which there is no room is dropped and counted.
+/// is recorded as the scope `copy tensor`. A tensor for which there is no room is dropped and counted.
 ///
 /// Types on which ExecuTorch's Inspector would fail are widened: `bf16` and the 8-bit floats to
 /// `f32`, and `u32` and `u64` to `i64`, or to `f64` if a value is too large for that.

@@ -11,7 +11,7 @@ use super::{Shared, steps};
 use crate::etdump::schema::{Bool, Event, Value, ValueType};
 
 /// The scope of the profiler's own copying of tensors.
-const PROFILER: &str = "profiler";
+const COPY: &str = "copy tensor";
 
 thread_local! {
     // Apart from the recorder, because a thread-local without a destructor is cheaper to read.
@@ -131,7 +131,7 @@ impl Recorder {
         if is_kept != Some(true) {
             return;
         }
-        self.enter(PROFILER);
+        self.enter(COPY);
         self.undisturbed(|progress| {
             let stored =
                 backend.read(tensor).and_then(|t| self.shared.store().add_tensor(name, &t));
