@@ -3,6 +3,8 @@
 #![cfg(feature = "flex")]
 #![allow(clippy::unwrap_used, clippy::panic, reason = "tests")]
 
+#[cfg(unix)]
+mod killing;
 mod other_examples;
 #[cfg(feature = "mpi")]
 mod ranks;

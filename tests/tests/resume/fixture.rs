@@ -57,5 +57,5 @@ fn a_run_in_format_1_is_still_resumed() {
     }
     let rows = ending.json_lines.lines().map(|row| serde_json::from_str(row).unwrap());
     let steps = Vec::from_iter(rows.map(|row: serde_json::Value| row["step"].as_u64().unwrap()));
-    assert_eq!(steps, [2, 4, 6, 8, 10, 12]);
+    assert_eq!(steps, [2, 3, 4, 6, 7, 8, 10, 11, 12]);
 }
