@@ -57,8 +57,7 @@ impl Subject for OnDevice {
         BurnModel::new(Net::new(&self.0), AdamConfig::new().init()).unwrap()
     }
 
-    fn loss(&self, model: &Self::Model, step: u64) -> Tensor<1> {
-        let net = model.module();
+    fn module_loss(&self, net: &Net, step: u64) -> Tensor<1> {
         let x = Tensor::<2>::random([8, 3], Distribution::Normal(step as f64, 1.0), &self.0);
         let hidden = net.norm.forward(net.layers[0].forward(x).reshape([8, 4, 1])).reshape([8, 4]);
         let y = net.layers[1].forward(net.dropout.forward(hidden)).sub_scalar(1.0);

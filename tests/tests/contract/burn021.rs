@@ -10,7 +10,7 @@ use burn::optim::{Adam, AdamConfig};
 use burn::prelude::*;
 use burn::tensor::Distribution;
 use firebox::burn021::{Burn, BurnModel};
-use firebox::{Backend as _, HostTensor, Weights};
+use firebox::{Backend as _, HostTensor};
 
 use crate::Subject;
 
@@ -67,8 +67,8 @@ impl<B: Backend> Subject for OnBackend<B> {
         BurnModel::new(Net::new(&self.0), AdamConfig::new().init()).unwrap()
     }
 
-    fn loss(&self, model: &Self::Model, step: u64) -> Tensor<Autodiff<B>, 1> {
-        model.module().loss(step, &self.0)
+    fn module_loss(&self, net: &Net<Autodiff<B>>, step: u64) -> Tensor<Autodiff<B>, 1> {
+        net.loss(step, &self.0)
     }
 
     fn draw(&self) -> HostTensor {

@@ -6,13 +6,14 @@
 mod burn;
 #[cfg(feature = "burn021")]
 mod burn021;
+mod learner;
 mod model;
 mod tensors;
 
 use std::sync::{Mutex, PoisonError};
 
 use firebox::{Host, HostTensor, Model, Weights};
-use firebox_core::testing::{LineLoss, LineModel};
+use firebox_core::testing::{Line, LineLoss, LineModel};
 
 /// A backend under test, with a small model that has parameters, buffers and optimizer state.
 trait Subject: Sized {
@@ -25,7 +26,15 @@ trait Subject: Sized {
     fn model(&self, seed: u64) -> Self::Model;
 
     /// The loss on a batch that follows from `step`. It may draw from the backend's generator.
-    fn loss(&self, model: &Self::Model, step: u64) -> <Self::Model as Model>::Loss;
+    fn module_loss(
+        &self,
+        module: &<Self::Model as Weights>::Module,
+        step: u64,
+    ) -> <Self::Model as Model>::Loss;
+
+    fn loss(&self, model: &Self::Model, step: u64) -> <Self::Model as Model>::Loss {
+        self.module_loss(model.module(), step)
+    }
 
     /// Numbers from the backend's generator.
     fn draw(&self) -> HostTensor;
@@ -63,7 +72,10 @@ macro_rules! contract {
             model::replaced_buffers_stay_replaced,
             model::a_misfit_changes_nothing,
             model::an_evaluation_copy_shares_nothing,
-            model::a_loaded_model_trains_on_like_the_saved_one
+            model::a_loaded_model_trains_on_like_the_saved_one,
+            learner::a_trial_of_rates_leaves_no_trace,
+            learner::an_average_and_a_half_done_group_survive_a_load,
+            learner::a_spoilt_parameter_is_found
         ]);
     };
     ($backend:ident, $subject:expr, [$($module:ident::$check:ident),+]) => {
@@ -101,8 +113,8 @@ impl Subject for Host {
         LineModel::new(self.clone(), self.random(), self.random())
     }
 
-    fn loss(&self, model: &LineModel, step: u64) -> LineLoss {
-        model.module().loss(&[(step as f64 / 4.0, self.random()), (1.0, 3.0)])
+    fn module_loss(&self, line: &Line, step: u64) -> LineLoss {
+        line.loss(&[(step as f64 / 4.0, self.random()), (1.0, 3.0)])
     }
 
     fn draw(&self) -> HostTensor {

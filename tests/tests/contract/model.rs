@@ -38,7 +38,7 @@ fn ones(weights: &Tensors<HostTensor>) -> Tensors<HostTensor> {
 }
 
 #[track_caller]
-fn assert_same<S: Subject>(subject: &S, found: &S::Model, expected: &S::Model) {
+pub(crate) fn assert_same<S: Subject>(subject: &S, found: &S::Model, expected: &S::Model) {
     let (found, expected) = (read(found), read(expected));
     assert!(found.keys().eq(expected.keys()));
     for (path, tensor) in found {
