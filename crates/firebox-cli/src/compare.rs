@@ -47,7 +47,7 @@ pub(crate) struct Compare {
     /// The baseline's step to pair with the target's first.
     #[arg(long, value_name = "STEP", visible_alias = "baseline-start-id")]
     baseline_start_step: Option<u64>,
-    /// Only tensors in whose name, or `step=0___rank=0___dump_index=1___name=x___tag=3`, it is found.
+    /// Only tensors whose name or label, like `step=0___rank=0___dump_index=1___name=x`, has a match.
     #[arg(long, value_name = "REGEX")]
     filter: Option<String>,
 

@@ -41,7 +41,9 @@ def checkpoint() -> dict[str, Any]:
 def main() -> None:
     torch.save(checkpoint(), HERE / "checkpoint.pt")
     torch.save(checkpoint(), HERE / "protocol1.pt", pickle_protocol=1)
-    torch.save(checkpoint(), HERE / "legacy5.pt", pickle_protocol=5, _use_new_zipfile_serialization=False)
+    torch.save(
+        checkpoint(), HERE / "legacy5.pt", pickle_protocol=5, _use_new_zipfile_serialization=False
+    )
     meta = {"name": "hidden", "step": 4, "rank": 1, "dump_index": 9, "layer": 2, "world_size": 2}
     torch.save({"value": GRID, "meta": meta}, HERE / "wrapped.pt")
     torch.save(GRID, HERE / "bare.pt")
