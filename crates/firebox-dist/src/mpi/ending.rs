@@ -16,6 +16,7 @@ use crate::transport::lock;
 
 /// How long a rank that exits with an error waits for the others to reach their exits.
 const WINDING_UP: Duration = Duration::from_secs(10);
+const ABORT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Has the session ended when the process exits.
 ///
@@ -96,12 +97,21 @@ fn report(rank: usize, cause: &str) {
 }
 
 fn abort(status: c_int) -> ! {
+    // MPI waits for the launcher to answer, and that may be beyond a broken link.
+    let _ = thread::Builder::new().spawn(move || {
+        thread::sleep(ABORT_TIMEOUT);
+        exit_now(status)
+    });
     if let Ok(session) = SESSION.try_lock()
         && let Some(session) = &*session
     {
         session.peers.abort(status);
     }
     // MPI is not up, or another thread is stuck in it. The launcher will see the status.
+    exit_now(status)
+}
+
+fn exit_now(status: c_int) -> ! {
     // SAFETY: `_exit` has no preconditions. Unlike `exit`, it may be called during an exit.
     unsafe { libc::_exit(status) }
 }
