@@ -18,7 +18,7 @@ pub(crate) fn train_with(ours: &Communicator, trouble: impl Fn() -> Result<()>) 
 }
 
 #[test]
-fn an_error_in_a_handler() {
+fn an_error_in_a_handler_ends_the_job() {
     fails(3, "at epoch 1, iteration 3: out of paper", |ours| {
         let error = train_with(&ours, || bail!("out of paper")).unwrap_err();
         assert!(ours.rank() == 1 || error.to_string().contains("rank 1 failed: "), "{error}");
@@ -27,7 +27,7 @@ fn an_error_in_a_handler() {
 }
 
 #[test]
-fn a_batch_that_cannot_be_loaded() {
+fn a_batch_that_cannot_be_loaded_ends_the_job() {
     fails(2, "cannot batch the items [2, 3]: unreadable", |ours| {
         let loader = Loader::new(points(8), 4).workers(1).collate(|batch| {
             if batch.contains(&points(3)[2]) { bail!("unreadable") } else { Ok(batch) }
@@ -37,7 +37,7 @@ fn a_batch_that_cannot_be_loaded() {
 }
 
 #[test]
-fn a_panic() {
+fn a_panic_ends_the_job() {
     fails(2, "a bug", |ours| {
         let error = train_with(&ours, || panic!("a bug")).unwrap_err();
         assert!(error.to_string().contains(": rank 1 "), "{error}");
@@ -46,12 +46,12 @@ fn a_panic() {
 }
 
 #[test]
-fn a_collective_of_its_own() {
+fn a_collective_of_its_own_ends_the_job() {
     fails(3, r#"rank 1 called barrier "mine""#, |ours| train_with(&ours, || ours.barrier("mine")));
 }
 
 #[test]
-fn an_error_that_one_rank_would_recover_from_alone() {
+fn an_error_that_one_rank_would_recover_from_alone_ends_the_job() {
     fails(2, "only here", |ours| {
         let mut trainer = plain(&ours)?;
         trainer.on_rank(1, ITERATION_STARTED.once(2), |_| bail!("only here"))?;
@@ -64,7 +64,7 @@ fn an_error_that_one_rank_would_recover_from_alone() {
 }
 
 #[test]
-fn a_collective_in_a_handler_for_one_rank() {
+fn a_collective_in_a_handler_for_one_rank_ends_the_job() {
     fails(2, "the other ranks skip this code", |ours| {
         let mut trainer = plain(&ours)?;
         trainer.on_rank(0, STARTED, |cx| Ok(cx.communicator().barrier("alone")?))?;
@@ -73,7 +73,7 @@ fn a_collective_in_a_handler_for_one_rank() {
 }
 
 #[test]
-fn a_stream_that_ends_before_the_others() {
+fn a_stream_that_ends_before_the_others_ends_the_job() {
     fails(2, r#"rank 1 called barrier "the end of the data""#, |ours| {
         let batches = || vec![points(2); 4 - ours.rank()];
         plain(&ours)?.run(Data::stream(batches), Limit::epochs(1)).map(drop)
