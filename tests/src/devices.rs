@@ -12,8 +12,12 @@ pub fn burn(backend: &str) -> Option<burn::tensor::Device> {
         "ndarray" => Some(Device::ndarray()),
         #[cfg(feature = "wgpu")]
         "wgpu" => {
-            static WGPU: std::sync::OnceLock<Option<Device>> = std::sync::OnceLock::new();
-            WGPU.get_or_init(|| Device::wgpu_options().init().ok()).clone()
+            // `Device::wgpu_options().init()` would fail once anything has used the device.
+            let device = Device::wgpu(Default::default());
+            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| device.sync()))
+                .ok()?
+                .ok()
+                .map(|()| device)
         }
         _ => None,
     }

@@ -90,6 +90,10 @@ impl Train {
             None => Command::new(program),
         };
 
+        if std::env::var_os("XDG_RUNTIME_DIR").is_none() {
+            // Without it, Mesa prints an error about Wayland that means nothing here.
+            command.env("XDG_RUNTIME_DIR", std::env::temp_dir());
+        }
         command.args(["--backend", backend]).args(self.profile.then_some("--profile"));
         for (name, value) in [
             ("--data=", self.data.map(OsString::from)),

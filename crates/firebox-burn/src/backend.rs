@@ -1,6 +1,8 @@
 use burn::tensor::{Bool, DType as BurnDType, Device, FloatDType, Int, Tensor, Transaction};
 use firebox_core::operands::{self, CLIP_EPSILON, Lanes, sum_dtype};
-use firebox_core::{Backend, Context, DType, Distance, HostTensor, Result, Tensor as _, ensure};
+use firebox_core::{
+    Backend, Context, DType, Distance, Host, HostTensor, Result, Tensor as _, ensure,
+};
 
 use crate::BurnTensor;
 use crate::host::{burn_dtype, to_data, to_host};
@@ -139,7 +141,7 @@ impl Backend for Burn {
     fn argmax(&self, x: &BurnTensor, axis: usize) -> Result<BurnTensor> {
         let lanes = operands::lanes(x, axis)?;
         Ok(match in_lanes(x, &lanes) {
-            Some(xs) => BurnTensor::shaped(xs.argmax(1), &lanes.reduced),
+            Some(xs) => BurnTensor::shaped(in_range(xs.argmax(1), lanes.len), &lanes.reduced),
             None => BurnTensor::empty(DType::I64, &lanes.reduced),
         })
     }
@@ -171,6 +173,11 @@ impl Backend for Burn {
         axis: usize,
     ) -> Result<BurnTensor> {
         let (lanes, dtype) = (operands::labelled_lanes(logits, labels, axis)?, logits.dtype());
+        // Vulkan has no `exp` or `log` in f64, and wgpu returns noise for them.
+        if dtype == DType::F64 && self.name.contains("wgpu") {
+            let (logits, labels) = (self.read(logits)?, self.read(labels)?);
+            return self.upload(&Host::new().log_likelihoods(&logits, &labels, axis)?);
+        }
         let Some((logits, labels)) = in_lanes(logits, &lanes).zip(as_indices(labels, &lanes))
         else {
             return Ok(BurnTensor::empty(sum_dtype(dtype), &lanes.reduced));
@@ -211,6 +218,11 @@ fn as_indices(labels: &BurnTensor, lanes: &Lanes) -> Option<Tensor<3, Int>> {
     let dtype = labels.device().settings().int_dtype;
     let labels = labels.cast(dtype).clamp(0, lanes.len as i64 - 1);
     Some(labels.reshape([lanes.outer, 1, lanes.inner]))
+}
+
+/// A GPU finds no index in a lane that is all negative infinity, where the first one wins.
+fn in_range(indices: Tensor<3, Int>, len: usize) -> Tensor<3, Int> {
+    indices.clone().mask_fill(indices.greater_equal_elem(len as i64), 0).clamp_min(0)
 }
 
 /// Sums in half precision would overflow.

@@ -23,9 +23,11 @@ impl<M: Module> BurnModule<M> {
             [] => bail!("the module has no parameters"),
             devices => bail!("the module is spread over several devices: {devices:?}"),
         };
-        // Burn draws a parameter at its first use, and the order of use must not matter.
-        walk::slots(&module);
-        Ok(Self { backend, module: Some(module) })
+        // Burn draws a parameter at its first use, and the order of use must not matter. Nor may
+        // the layout, which changes the rounding on flex: a loaded tensor is contiguous.
+        let mut weights = walk::tensors(&module.valid());
+        weights.values_mut().for_each(BurnTensor::make_contiguous);
+        Ok(Self { backend, module: Some(walk::replace(module, weights)) })
     }
 
     /// Gives the module back.

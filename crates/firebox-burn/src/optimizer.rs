@@ -4,6 +4,7 @@
 //! burnpack: entries named `<id>.<field>`, and each id's path as metadata.
 
 use std::collections::{BTreeMap, HashMap};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use burn::optim::{ModuleOptimizer, OptimizerRecord};
 use burn::tensor::TensorData;
@@ -68,7 +69,10 @@ pub(crate) fn load(
     }
     let packed = writer.into_bytes().context(|| "cannot pack the optimizer's state")?;
     let packed = OptimizerRecord::from_bytes(packed).context(|| "cannot load the optimizer")?;
-    let loaded = optimizer.clone().load_record(packed);
+    let Ok(loaded) = catch_unwind(AssertUnwindSafe(|| optimizer.clone().load_record(packed)))
+    else {
+        bail!("Burn loads an optimizer on its default device, which failed: set BURN_DEVICE");
+    };
 
     // Burn skips in silence what another kind of optimizer saved.
     let kept = save(&loaded, slots)?;

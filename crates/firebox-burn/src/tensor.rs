@@ -77,6 +77,12 @@ impl BurnTensor {
         Self { shape: shape.into(), ..tensor.into() }
     }
 
+    pub(crate) fn make_contiguous(&mut self) {
+        if let Some(floats) = self.floats() {
+            *self = Self::shaped(floats, &self.shape);
+        }
+    }
+
     pub(crate) fn flat(&self) -> Option<Flat> {
         self.ranked.as_ref().map(|ranked| ranked.flat())
     }

@@ -28,7 +28,7 @@ pub(crate) struct Slot {
     pub(crate) is_trainable: bool,
 }
 
-/// The float tensors of a module. This forces lazy parameters.
+/// The float tensors of a module.
 pub(crate) fn slots(module: &impl Module) -> Tensors<Slot> {
     struct Slots(Tensors<Slot>);
     impl Visit for Slots {

@@ -1,7 +1,9 @@
 use burn021::tensor::backend::Backend as BurnBackend;
 use burn021::tensor::{Bool, DType as BurnDType, FloatDType, Int, Tensor, Transaction};
 use firebox_core::operands::{self, CLIP_EPSILON, Lanes, sum_dtype};
-use firebox_core::{Backend, Context, DType, Distance, HostTensor, Result, Tensor as _, ensure};
+use firebox_core::{
+    Backend, Context, DType, Distance, Host, HostTensor, Result, Tensor as _, ensure,
+};
 
 use crate::BurnTensor;
 use crate::host::{burn_dtype, to_data, to_host};
@@ -138,7 +140,7 @@ impl<B: BurnBackend> Backend for Burn<B> {
     fn argmax(&self, x: &BurnTensor<B>, axis: usize) -> Result<BurnTensor<B>> {
         let lanes = operands::lanes(x, axis)?;
         Ok(match in_lanes(x, &lanes) {
-            Some(xs) => BurnTensor::shaped(xs.argmax(1), &lanes.reduced),
+            Some(xs) => BurnTensor::shaped(in_range(xs.argmax(1), lanes.len), &lanes.reduced),
             None => BurnTensor::empty(DType::I64, &lanes.reduced),
         })
     }
@@ -171,6 +173,11 @@ impl<B: BurnBackend> Backend for Burn<B> {
         axis: usize,
     ) -> Result<BurnTensor<B>> {
         let (lanes, dtype) = (operands::labelled_lanes(logits, labels, axis)?, logits.dtype());
+        // Vulkan has no `exp` or `log` in f64, and wgpu returns noise for them.
+        if dtype == DType::F64 && self.name.contains("wgpu") {
+            let (logits, labels) = (self.read(logits)?, self.read(labels)?);
+            return self.upload(&Host::new().log_likelihoods(&logits, &labels, axis)?);
+        }
         let Some((logits, labels)) = in_lanes(logits, &lanes).zip(as_indices(labels, &lanes))
         else {
             return Ok(BurnTensor::empty(sum_dtype(dtype), &lanes.reduced));
@@ -211,6 +218,11 @@ fn as_indices<B: BurnBackend>(labels: &BurnTensor<B>, lanes: &Lanes) -> Option<T
     let dtype = burn021::tensor::get_device_settings::<B>(&labels.device()).int_dtype;
     let labels = labels.cast(dtype).clamp(0, lanes.len as i64 - 1);
     Some(labels.reshape([lanes.outer, 1, lanes.inner]))
+}
+
+/// A GPU finds no index in a lane that is all negative infinity, where the first one wins.
+fn in_range<B: BurnBackend>(indices: Tensor<B, 3, Int>, len: usize) -> Tensor<B, 3, Int> {
+    indices.clone().mask_fill(indices.greater_equal_elem(len as i64), 0).clamp_min(0)
 }
 
 /// Sums in half precision would overflow.

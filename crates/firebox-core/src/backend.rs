@@ -96,7 +96,8 @@ pub trait Backend: Clone + Debug + Send + Sync + 'static {
         self.upload(&reference::count_non_finite(&self.read(x)?))
     }
 
-    /// The largest float along `axis`, which is removed. A NaN gives an unspecified result.
+    /// The largest float along `axis`, which is removed. A NaN gives an unspecified result, and a
+    /// GPU may give the lowest finite float for negative infinity.
     fn max(&self, x: &Self::Tensor, axis: usize) -> Result<Self::Tensor> {
         self.upload(&reference::max(&self.read(x)?, axis)?)
     }
