@@ -52,33 +52,50 @@ pub(crate) fn cargo() -> Command {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Build {
     features: Vec<String>,
-    is_release: bool,
+    profile: Profile,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Profile {
+    /// It optimises Burn's CPU kernels, and little else.
+    #[default]
+    Dev,
+    /// The same with optimised examples, in which generic kernels are compiled.
+    FastExamples,
+    Release,
 }
 
 impl Build {
-    /// The dev profile, which optimises Burn's CPU kernels, with these of the facade's features.
+    /// The dev profile with these of the facade's features.
     pub(crate) fn with(features: &[&str]) -> Self {
         Self {
             features: features.iter().map(|&feature| feature.into()).collect(),
-            is_release: false,
+            profile: Profile::Dev,
         }
     }
 
-    /// The release profile, if `is_release`.
-    pub(crate) fn release(self, is_release: bool) -> Self {
-        Self { is_release, ..self }
+    pub(crate) fn profile(self, profile: Profile) -> Self {
+        Self { profile, ..self }
     }
 
     /// A cargo command, such as `test`, on the whole workspace.
     pub(crate) fn command(&self, verb: &str) -> Command {
         let mut features = self.features.clone();
-        if !self.is_release {
+        // Optimising every backend would take far longer than another build.
+        if self.profile == Profile::Dev {
             features.extend(std::env::var(FEATURES));
         }
         let mut command = cargo();
         command.args([verb, "--workspace", "--no-default-features"]);
         command.args(["--features", &features.join(",")]);
-        command.args(self.is_release.then_some("--release"));
+        command.args(match self.profile {
+            Profile::Dev => &[][..],
+            Profile::FastExamples => &[
+                "--config=profile.dev.package.firebox.opt-level=2",
+                "--config=profile.dev.package.firebox.debug-assertions=false",
+            ],
+            Profile::Release => &["--release"],
+        });
         command
     }
 
@@ -93,14 +110,35 @@ impl Build {
     }
 
     fn executable(&self, kind: &str, name: &str) -> Result<PathBuf> {
+        let [path] = self.executables([(kind, name)])?;
+        Ok(path)
+    }
+
+    /// Builds targets such as `("--bench", "update")` together, and returns their paths.
+    pub(crate) fn executables<const N: usize>(
+        &self,
+        targets: [(&str, &str); N],
+    ) -> Result<[PathBuf; N]> {
         #[derive(Deserialize)]
         struct Artifact {
+            target: Target,
             executable: PathBuf,
         }
+        #[derive(Deserialize)]
+        struct Target {
+            name: String,
+        }
         let mut build = self.command("build");
-        let messages =
-            build.args([kind, name, "--message-format=json-render-diagnostics"]).read()?;
-        let mut artifacts = messages.lines().flat_map(serde_json::from_str::<Artifact>);
-        Ok(artifacts.next_back().with_context(|| format!("cargo built no `{name}`"))?.executable)
+        build.args(targets.iter().flat_map(|&(kind, name)| [kind, name]));
+        let messages = build.arg("--message-format=json-render-diagnostics").read()?;
+        let built = Vec::from_iter(messages.lines().flat_map(serde_json::from_str::<Artifact>));
+        let mut paths = std::array::from_fn(|_| PathBuf::new());
+        for (path, (_, name)) in paths.iter_mut().zip(targets) {
+            let artifact = built.iter().find(|artifact| artifact.target.name == name);
+            path.clone_from(
+                &artifact.with_context(|| format!("cargo built no `{name}`"))?.executable,
+            );
+        }
+        Ok(paths)
     }
 }

@@ -26,7 +26,7 @@ impl Lint {
             .args(["check", "--hide-inclusion-graph", "licenses", "bans", "sources"])
             .run()?;
 
-        let build = Build::with(ALL_FEATURES);
+        let build = Build::with(&[ALL_FEATURES, &["bench"]].concat());
         build.command("clippy").args(["--all-targets", "--", "--deny", "warnings"]).run()?;
         build
             .command("doc")

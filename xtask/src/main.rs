@@ -1,11 +1,13 @@
 //! firebox's chores: `cargo xtask --help`.
 
+mod bench;
 mod cargo;
 mod ci;
 mod comparison;
 mod conformance;
 mod interop;
 mod lint;
+mod package_check;
 mod parity;
 mod process;
 mod python;
@@ -30,6 +32,8 @@ enum Task {
     Conformance(conformance::Conformance),
     Interop(interop::Interop),
     Parity(parity::Parity),
+    Bench(bench::Bench),
+    PackageCheck(package_check::PackageCheck),
 }
 
 fn main() -> ExitCode {
@@ -41,6 +45,8 @@ fn main() -> ExitCode {
         Task::Conformance(task) => task.run(),
         Task::Interop(task) => task.run(),
         Task::Parity(task) => task.run(),
+        Task::Bench(task) => task.run(),
+        Task::PackageCheck(task) => task.run(),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     match error.downcast_ref::<Failed>() {

@@ -4,7 +4,7 @@ use std::process::Command;
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
 
-use crate::cargo::Build;
+use crate::cargo::{Build, Profile};
 use crate::process::{Run, require};
 
 /// Trains a network on the digits or on Fashion-MNIST, and prints its held-out accuracy.
@@ -81,7 +81,12 @@ impl Train {
             launcher = Some(mpirun(self.ranks)?);
         }
         let example = if backend.starts_with("burn021") { "train021" } else { "train" };
-        let program = Build::with(&features).release(self.release).example(example)?;
+        let profile = match self.backend {
+            _ if self.release => Profile::Release,
+            Backend::Burn021Ndarray => Profile::FastExamples,
+            _ => Profile::Dev,
+        };
+        let program = Build::with(&features).profile(profile).example(example)?;
         let mut command = match launcher {
             Some(mut launcher) => {
                 launcher.arg(program);
@@ -111,7 +116,7 @@ impl Train {
 }
 
 /// Open MPI's launcher for `ranks` processes on this machine.
-fn mpirun(ranks: u16) -> Result<Command> {
+pub(crate) fn mpirun(ranks: u16) -> Result<Command> {
     let remedy = "on Debian, `apt install libopenmpi-dev openmpi-bin libclang-dev`";
     let mut command = Command::new(require("mpirun", remedy)?);
     command.args(["-n", &ranks.to_string(), "--oversubscribe", "--bind-to", "none"]);

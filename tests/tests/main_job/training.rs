@@ -51,7 +51,10 @@ fn the_seed_decides_the_weights() {
         ("burn021-ndarray", cfg!(feature = "burn021-ndarray")),
     ];
     for (backend, _) in backends.into_iter().filter(|&(_, is_built)| is_built) {
-        let weights = |seed| run(backend, &["--epochs=1", "--seed", seed])["weights_sha256"].take();
+        // The convolutions of Burn 0.21 are compiled in the example, which is not optimised here.
+        let model = if backend.starts_with("burn021") { "--model=mlp" } else { "--model=cnn" };
+        let weights =
+            |seed| run(backend, &[model, "--epochs=1", "--seed", seed])["weights_sha256"].take();
         let first = weights("1");
         assert_eq!(weights("1"), first, "{backend}");
         assert_ne!(weights("2"), first, "{backend}");

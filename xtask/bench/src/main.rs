@@ -1,0 +1,50 @@
+//! One measurement a call. It prints seconds or bytes as its last line.
+
+#[allow(dead_code, unused_imports, reason = "only its data sets are needed")]
+#[path = "../../../crates/firebox/examples/job/mod.rs"]
+mod job;
+mod loops;
+mod network;
+mod peer;
+#[cfg(feature = "wgpu")]
+mod queue;
+mod saving;
+
+use clap::Parser;
+use firebox::Result;
+use firebox::dist::rank_zero_call;
+
+use crate::network::Task;
+
+#[derive(Parser)]
+enum Measurement {
+    /// A step under firebox, with metrics and logs.
+    Firebox(Task),
+    /// A step of a hand-written loop.
+    Bare(Task),
+    /// A step under burn-train, with the same metrics.
+    BurnTrain(Task),
+    /// The peak memory of a run with every kind of attachment.
+    Memory { iterations: u64 },
+    /// How long the loop waits for a checkpoint of a 100 MB model.
+    Stall,
+    /// Burn's own save of that model.
+    BlockingSave,
+    /// A step on wgpu.
+    #[cfg(feature = "wgpu")]
+    Wgpu(queue::Habits),
+}
+
+fn main() -> Result<()> {
+    let value = match Measurement::parse() {
+        Measurement::Firebox(task) => task.time(loops::firebox),
+        Measurement::Bare(task) => task.time(loops::bare),
+        Measurement::BurnTrain(task) => task.time(peer::burn_train),
+        Measurement::Memory { iterations } => loops::peak_memory(iterations),
+        Measurement::Stall => saving::stall(),
+        Measurement::BlockingSave => saving::blocking(),
+        #[cfg(feature = "wgpu")]
+        Measurement::Wgpu(habits) => habits.time(),
+    }?;
+    rank_zero_call(|| println!("{value:e}")).map(drop)
+}

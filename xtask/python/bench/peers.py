@@ -1,0 +1,144 @@
+"""Times one of firebox's peers. The last line is in seconds."""
+
+import contextlib
+import gzip
+import importlib.util
+import io
+import statistics
+import sys
+import time
+import types
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
+BATCH = 64
+WARM_UP_STEPS = 20
+
+
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def empty_loop() -> float:
+    from ignite.engine import Engine, Events
+
+    iterations = 10_000
+    engine = Engine(lambda _engine, batch: batch)
+    for _ in range(10):
+        engine.add_event_handler(Events.ITERATION_COMPLETED(every=100), lambda: None)
+    rounds = [seconds(lambda: engine.run(range(iterations))) for _ in range(5)]
+    return statistics.median(rounds) / iterations
+
+
+def network(name: str) -> nn.Module:
+    if name == "mlp":
+        return nn.Sequential(nn.Flatten(), nn.Linear(784, 256), nn.ReLU(), nn.Linear(256, 10))
+    return nn.Sequential(
+        *(nn.Conv2d(1, 16, 3), nn.ReLU(), nn.MaxPool2d(2)),
+        *(nn.Conv2d(16, 32, 3), nn.ReLU(), nn.MaxPool2d(2)),
+        *(nn.Flatten(), nn.Linear(800, 128), nn.ReLU(), nn.Linear(128, 10)),
+    )
+
+
+def idx(name: str, header: int) -> Tensor:
+    file = gzip.decompress((FASHION_MNIST / name).read_bytes())
+    return torch.from_numpy(np.frombuffer(file, np.uint8, offset=header).copy())
+
+
+def train(name: str, steps: str) -> float:
+    """A step under Ignite, with a running loss and the accuracy."""
+    from ignite.engine import create_supervised_trainer
+    from ignite.metrics import Accuracy, RunningAverage
+
+    images = idx("train-images-idx3-ubyte.gz", 16).reshape(-1, 1, 28, 28)
+    labels = idx("train-labels-idx1-ubyte.gz", 8).long()
+
+    # Indexing is several times faster than a DataLoader, which takes one image at a time.
+    def batches(count: int) -> Iterator[tuple[Tensor, Tensor]]:
+        for batch in (torch.randperm(count * BATCH) % len(labels)).split(BATCH):
+            yield images[batch] / 255, labels[batch]
+
+    def epoch(count: int) -> float:
+        model = network(name)
+        trainer = create_supervised_trainer(
+            model,
+            torch.optim.Adam(model.parameters(), 1e-3),
+            nn.CrossEntropyLoss(),
+            output_transform=lambda _x, y, logits, loss: (logits, y, loss.item()),
+        )
+        RunningAverage(output_transform=lambda output: output[2]).attach(trainer, "loss")
+        Accuracy(output_transform=lambda output: output[:2]).attach(trainer, "accuracy")
+        return seconds(lambda: trainer.run(batches(count), epoch_length=count)) / count
+
+    epoch(WARM_UP_STEPS)
+    return epoch(int(steps))
+
+
+def metrics() -> float:
+    from torchmetrics import classification
+
+    all_three = [
+        classification.MulticlassAccuracy(100, average="micro"),
+        classification.MulticlassF1Score(100, average="macro"),
+        classification.MulticlassConfusionMatrix(100),
+    ]
+    batches = [(torch.rand(256, 100), torch.randint(100, (256,))) for _ in range(16)]
+
+    def update() -> None:
+        for batch in batches:
+            for metric in all_three:
+                metric.update(*batch)
+
+    return statistics.median(seconds(update) for _ in range(101)) / len(batches)
+
+
+def write_dumps(folder: str) -> float:
+    """Two sides of 200 tensors of 4 MB that differ by rounding."""
+
+    def write() -> None:
+        for index in range(200):
+            name = f"forward_pass_id=1___rank=0___dump_index={index + 1}___name=layer{index}.pt"
+            baseline = torch.randn(1000, 1000)
+            for side, tensor in ("baseline", baseline), ("target", baseline * (1 + 1e-7)):
+                (Path(folder) / side).mkdir(exist_ok=True)
+                torch.save(tensor, Path(folder) / side / name)
+
+    return seconds(write)
+
+
+def compare(folder: str) -> float:
+    """SGLang's comparator, without the time to start Python and import it."""
+    # The package's own `__init__` imports its whole server.
+    installed = importlib.util.find_spec("sglang")
+    assert installed is not None
+    package = types.ModuleType("sglang")
+    package.__path__ = list(installed.submodule_search_locations or [])
+    sys.modules["sglang"] = package
+    from sglang.srt.debug_utils import dump_comparator
+
+    options = Namespace(
+        baseline_path=f"{folder}/baseline",
+        target_path=f"{folder}/target",
+        start_id=0,
+        end_id=10,
+        baseline_start_id=0,
+        diff_threshold=1e-3,
+        filter=None,
+    )
+    with contextlib.redirect_stdout(io.StringIO()) as report:
+        taken = seconds(lambda: dump_comparator.main(options))
+    assert report.getvalue().count("Check:") == 200, "it skipped tensors"
+    return taken
+
+
+if __name__ == "__main__":
+    jobs: list[Callable[..., float]] = [empty_loop, train, metrics, write_dumps, compare]
+    print({job.__name__: job for job in jobs}[sys.argv[1]](*sys.argv[2:]))
