@@ -1,4 +1,41 @@
 //! The training engine for Burn. You write one step; firebox runs the loop.
+//!
+//! An [`Engine`] calls your step with each batch and fires [`events`] around it. Everything else
+//! attaches to those. This one needs no tensor library, and so runs on the [`Host`] backend:
+//!
+//! ```
+//! use firebox::metrics::Mean;
+//! use firebox::{Host, prelude::*};
+//!
+//! let mut engine = Engine::new(Host::new(), 0.0, |cx, target: &f64| {
+//!     let error = *cx.user - target;
+//!     *cx.user -= 0.5 * error;
+//!     Ok(error * error)
+//! });
+//! engine.attach(Measure::per_epoch("loss", Mean::new(), |loss: &f64| *loss))?;
+//! engine.attach(EarlyStopping::minimize("loss").patience(2))?;
+//! assert_eq!(engine.run([3.0; 20], Limit::epochs(100))?, Outcome::Terminated);
+//! assert_eq!(*engine.user(), 3.0);
+//! # Ok::<(), firebox::Error>(())
+//! ```
+//!
+//! | To | See |
+//! |---|---|
+//! | train a Burn module | `burn::BurnModel`, [`Learner`] and [`handlers::trainer`] |
+//! | feed it | [`Loader`] and [`Data`] |
+//! | measure it | [`metrics`], [`handlers::Measure`] and [`handlers::Validate`] |
+//! | log | [`loggers`] and [`handlers::Log`] |
+//! | save and resume | [`handlers::Checkpoint`] and [`Persist`] |
+//! | use several processes | [`dist`] and [`Engine::with_communicator`] |
+//! | find where two runs diverge | [`dump`] |
+//! | see where the time goes | [`profile`] and [`handlers::Profile`] |
+//!
+//! The features `flex` (default), `ndarray`, `wgpu` and `cuda` bring the module `burn` for Burn
+//! 0.22. `burn021-ndarray` and `burn021-wgpu` bring `burn021` for Burn 0.21. `mpi` connects ranks,
+//! and `mlflow` adds that logger.
+
+#[cfg(doctest)]
+mod manual;
 
 #[cfg(feature = "burn")]
 #[doc(inline)]

@@ -1,0 +1,25 @@
+//! Has `cargo test` compile and run the Rust in the README and the manual.
+
+macro_rules! pages {
+    ($($page:ident),+) => {$(
+        #[doc = include_str!(concat!("../../../docs/", stringify!($page), ".md"))]
+        mod $page {}
+    )+};
+}
+
+pages!(
+    checkpoints,
+    comparing,
+    data,
+    distributed,
+    engine,
+    handlers,
+    logging,
+    metrics,
+    porting,
+    profiling
+);
+
+#[cfg(feature = "flex")]
+#[doc = include_str!("../../../README.md")]
+mod readme {}
