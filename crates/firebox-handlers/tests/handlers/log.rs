@@ -1,13 +1,14 @@
 mod monitors;
 mod resume;
 
+use std::fs;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use firebox_core::{BoxError, Host, HostTensor, Value, bail};
 use firebox_dist::Communicator;
 use firebox_engine::{Cx, Engine, Limit};
 use firebox_events::{COMPLETED, EPOCH_COMPLETED, ITERATION_COMPLETED};
-use firebox_handlers::{Log, Measure, VALIDATION_COMPLETED, Validate};
+use firebox_handlers::{Checkpoint, Log, Measure, VALIDATION_COMPLETED, Validate};
 use firebox_loggers::{CsvLogger, Hyperparams, Loggers, MemoryLogger, RunFolder, Status};
 use firebox_metrics::Mean;
 use serde_json::json;
@@ -153,14 +154,26 @@ fn an_engine_that_outlives_a_panic_ends_that_run_before_the_next() {
 }
 
 #[test]
-fn a_broken_logger_fails_the_run_only_when_training_is_over() {
-    let not_a_folder = tempfile::NamedTempFile::new().unwrap();
-    let csv = CsvLogger::new(RunFolder::exact(&not_a_folder));
-    let loggers = Loggers::builder().with(MemoryLogger::new()).with(csv).build();
-    let mut engine = counting().with(Log::to(&loggers).every(1)).unwrap();
-    let error = engine.run(0..3, Limit::epochs(1)).unwrap_err().to_string();
-    assert!(error.contains("logger 1 (csv) did not write 3 records"), "{error}");
-    assert_eq!(rows(&loggers).len(), 3);
+fn a_broken_logger_fails_the_run_at_its_end_and_catches_up_at_the_next_start() {
+    let dir = tempfile::tempdir().unwrap();
+    let logs = dir.path().join("logs");
+    let run = || {
+        let csv = CsvLogger::new(RunFolder::exact(&logs));
+        let loggers = Loggers::builder().with(MemoryLogger::new()).with(csv).build();
+        let mut engine = counting().with(Log::to(&loggers).every(1)).unwrap();
+        engine.attach(Checkpoint::in_dir(dir.path()).without_signals()).unwrap();
+        let outcome = engine.run(0..2, Limit::epochs(1));
+        assert_eq!(rows(&loggers).len(), 2);
+        outcome
+    };
+    fs::write(&logs, "in the way").unwrap();
+    let error = run().unwrap_err().to_string();
+    assert!(error.contains("logger 1 (csv) did not write 2 records"), "{error}");
+
+    fs::remove_file(&logs).unwrap();
+    run().unwrap();
+    let table = fs::read_to_string(logs.join("metrics.csv")).unwrap();
+    assert_eq!(table, "epoch,n,step\r\n1,1.0,1\r\n1,2.0,2\r\n");
 }
 
 #[test]
