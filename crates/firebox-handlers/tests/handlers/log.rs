@@ -1,3 +1,5 @@
+#![allow(clippy::unit_arg, reason = "it keeps a handler on one line")]
+
 mod monitors;
 mod resume;
 
