@@ -114,13 +114,6 @@ fn twenty_kills_change_nothing_on_ndarray() {
     check("ndarray");
 }
 
-#[cfg(feature = "burn021-ndarray")]
-#[test]
-#[ignore = "takes minutes"]
-fn twenty_kills_change_nothing_on_burn021_ndarray() {
-    check("burn021-ndarray");
-}
-
 #[cfg(feature = "wgpu")]
 #[test]
 #[ignore = "takes minutes, and holds only where two unbroken runs are the same"]
