@@ -4,33 +4,16 @@ use std::io::{self, Write};
 use std::ops::Range;
 use std::sync::Arc;
 
-use firebox_core::{Context, DType, Error, HostTensor, Result, Tensors, bail};
+use firebox_core::internal::safetensors::{to_ours, to_theirs};
+use firebox_core::{Context, Error, HostTensor, Result, Tensors, bail};
+use safetensors::SafeTensors;
 use safetensors::tensor::{Metadata, TensorInfo};
-use safetensors::{Dtype, SafeTensors};
 
 /// The one name that the format keeps for itself.
 pub(crate) const RESERVED_NAME: &str = "__metadata__";
 /// The longest header that readers accept.
 const MAX_HEADER: usize = 100_000_000;
 const LENGTH_BYTES: usize = size_of::<u64>();
-
-const DTYPES: [(DType, Dtype); 15] = [
-    (DType::Bool, Dtype::BOOL),
-    (DType::U8, Dtype::U8),
-    (DType::U16, Dtype::U16),
-    (DType::U32, Dtype::U32),
-    (DType::U64, Dtype::U64),
-    (DType::I8, Dtype::I8),
-    (DType::I16, Dtype::I16),
-    (DType::I32, Dtype::I32),
-    (DType::I64, Dtype::I64),
-    (DType::F8E4M3, Dtype::F8_E4M3),
-    (DType::F8E5M2, Dtype::F8_E5M2),
-    (DType::F16, Dtype::F16),
-    (DType::BF16, Dtype::BF16),
-    (DType::F32, Dtype::F32),
-    (DType::F64, Dtype::F64),
-];
 
 /// Streams the file. The crate's own writers need a second copy in memory, or do not sync.
 pub(crate) fn write(tensors: &Tensors<HostTensor>, out: &mut dyn Write) -> io::Result<()> {
@@ -47,9 +30,7 @@ fn header(tensors: &[(&String, &HostTensor)]) -> Result<Vec<u8>> {
     let mut end = 0;
     let mut entries = Vec::new();
     for &(name, tensor) in tensors {
-        let Some(&(_, dtype)) = DTYPES.iter().find(|(ours, _)| *ours == tensor.dtype()) else {
-            bail!("`{name}` is of {}, which safetensors does not have", tensor.dtype());
-        };
+        let dtype = to_theirs(tensor.dtype()).context(|| format!("`{name}`"))?;
         if name == RESERVED_NAME {
             bail!("safetensors allows no tensor called `{name}`");
         }
@@ -71,9 +52,7 @@ pub(crate) fn parse(file: Vec<u8>) -> Result<Tensors<HostTensor>> {
     let (header_length, metadata) = SafeTensors::read_metadata(&file).map_err(Error::new)?;
     let (file, data) = (Arc::new(file), LENGTH_BYTES + header_length);
     let view = |(name, info): (String, &TensorInfo)| {
-        let Some(&(dtype, _)) = DTYPES.iter().find(|(_, theirs)| *theirs == info.dtype) else {
-            bail!("`{name}` is of {}, which firebox does not have", info.dtype);
-        };
+        let dtype = to_ours(info.dtype).context(|| format!("`{name}`"))?;
         let (start, end) = info.data_offsets;
         let bytes = Slice { file: file.clone(), range: data + start..data + end };
         let tensor = HostTensor::from_bytes(dtype, info.shape.clone(), bytes);

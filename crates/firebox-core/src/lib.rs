@@ -15,6 +15,8 @@ mod backend;
 mod dtype;
 mod error;
 mod host;
+#[doc(hidden)]
+pub mod internal;
 mod model;
 pub mod operands;
 mod persist;

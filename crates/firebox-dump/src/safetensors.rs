@@ -1,7 +1,7 @@
 //! Safetensors files, which are also what the dumper writes.
 
-use firebox_core::{Context, DType, HostTensor, Result, bail, ensure};
-use safetensors::Dtype;
+use firebox_core::internal::safetensors::{to_ours, to_theirs};
+use firebox_core::{Context, HostTensor, Result, bail, ensure};
 use safetensors::tensor::{Metadata, TensorInfo, TensorView};
 
 use crate::label::Label;
@@ -12,29 +12,9 @@ use crate::view::{Layout, View};
 /// The key of the only tensor in a dump. Its name is in the metadata, where any text is allowed.
 const DUMP_KEY: &str = "value";
 
-const TYPES: &[(DType, Dtype)] = &[
-    (DType::Bool, Dtype::BOOL),
-    (DType::U8, Dtype::U8),
-    (DType::U16, Dtype::U16),
-    (DType::U32, Dtype::U32),
-    (DType::U64, Dtype::U64),
-    (DType::I8, Dtype::I8),
-    (DType::I16, Dtype::I16),
-    (DType::I32, Dtype::I32),
-    (DType::I64, Dtype::I64),
-    (DType::F8E4M3, Dtype::F8_E4M3),
-    (DType::F8E5M2, Dtype::F8_E5M2),
-    (DType::F16, Dtype::F16),
-    (DType::BF16, Dtype::BF16),
-    (DType::F32, Dtype::F32),
-    (DType::F64, Dtype::F64),
-];
-
 /// The bytes of a dump file.
 pub(crate) fn encode(label: &Label, tensor: &HostTensor) -> Result<Vec<u8>> {
-    let Some(&(_, dtype)) = TYPES.iter().find(|(ours, _)| *ours == tensor.dtype()) else {
-        bail!("safetensors has no type for {}", tensor.dtype());
-    };
+    let dtype = to_theirs(tensor.dtype())?;
     let view = TensorView::new(dtype, tensor.shape().to_vec(), tensor.bytes());
     let bytes = view
         .and_then(|view| safetensors::serialize([(DUMP_KEY, view)], Some(label.to_metadata())))
@@ -75,9 +55,7 @@ fn check_header_size(size: u64) -> Result<()> {
 }
 
 fn locate(data: &Extent, info: &TensorInfo) -> Result<View> {
-    let Some(&(dtype, _)) = TYPES.iter().find(|(_, theirs)| *theirs == info.dtype) else {
-        bail!("the type {} is not supported", info.dtype);
-    };
+    let dtype = to_ours(info.dtype)?;
     let (shape, offset) = (info.shape.clone(), info.data_offsets.0 as u64);
     View::in_file(data.clone(), Layout { dtype, shape, strides: None, offset, big_endian: false })
 }

@@ -1,7 +1,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use firebox_core::{Context, HostTensor, Result, bail, ensure};
+use firebox_core::{Context, HostTensor, Result, bail, ensure, warning};
 use rayon::prelude::*;
 
 use crate::label::Label;
@@ -155,5 +155,5 @@ pub fn load_tensor(path: impl AsRef<Path>) -> Result<HostTensor> {
 /// assert!(firebox_dump::load_object("/nonexistent.pt").is_none());
 /// ```
 pub fn load_object(path: impl AsRef<Path>) -> Option<HostTensor> {
-    load_tensor(path).inspect_err(|error| tracing::warn!("{error}")).ok()
+    load_tensor(path).inspect_err(|error| warning!("{error}")).ok()
 }

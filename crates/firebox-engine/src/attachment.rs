@@ -127,8 +127,10 @@ pub enum Stage {
     Handle = 50,
     /// Acts on metrics, as early stopping does.
     Decide = 60,
-    /// Logs, shows and saves.
+    /// Shows and saves.
     Report = 70,
+    /// Logs. It comes last, so that it learns of any other attachment's failure to finish.
+    Log = 80,
 }
 
 /// How a call of `run` begins.

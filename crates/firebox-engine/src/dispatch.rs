@@ -1,6 +1,6 @@
 //! Calling the handlers of the engine's own events.
 
-use firebox_core::{Backend, Error, Result};
+use firebox_core::{Backend, Error, Result, warning};
 use firebox_events::{ERROR, Event};
 
 use crate::Engine;
@@ -30,7 +30,7 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
         if let Err(apart) = self.meet(&format!("recovery from: {error}")) {
             return Err(error.context(format!("cannot recover without the other ranks ({apart})")));
         }
-        tracing::warn!("recovering from an error: {error}");
+        warning!("recovering from an error: {error}");
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! The loop: what each [`Phase`] does, and which one follows.
 
-use firebox_core::{Backend, Error, Result, bail, scope};
+use firebox_core::{Backend, Error, Result, bail, scope, warning};
 use firebox_events::Event;
 use firebox_events::builtin::*;
 
@@ -156,17 +156,14 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
         if state.epoch_length.is_none_or(|length| length == 0) {
             state.epoch_length = Some(state.iteration_in_epoch);
             if state.iteration_in_epoch == 0 && !is_shard {
-                tracing::warn!("the data has no batch for epoch {}", state.epoch);
+                warning!("the data has no batch for epoch {}", state.epoch);
             }
             self.meet("the end of the data")?;
         } else if self.at.phase == Phase::Fetch {
             self.fire(DATA_EXHAUSTED)?;
             return self.check(Phase::Refetch);
         } else if !state.is_done() {
-            tracing::warn!(
-                "the data ran out at {} and is still empty when opened again",
-                state.point()
-            );
+            warning!("the data ran out at {} and is still empty when opened again", state.point());
         }
         Ok(Flow::Go(Phase::EndEpoch))
     }

@@ -1,6 +1,6 @@
 //! The engine's hold on its data: the source, and how far it has been read.
 
-use firebox_core::{Context, Result};
+use firebox_core::{Context, Result, warning};
 use serde::{Deserialize, Serialize};
 
 use crate::cx::Run;
@@ -93,9 +93,7 @@ impl<'e, T> Feed<'e, T> {
 
     pub(crate) fn seek(&mut self, cursor: Cursor, first: Position) -> Result<()> {
         if cursor.was_switched {
-            tracing::warn!(
-                "a handler had switched the data; the run goes on with the data given now"
-            );
+            warning!("a handler had switched the data; the run goes on with the data given now");
         }
         self.open(cursor, first)
     }

@@ -1,6 +1,6 @@
 //! One call of `run`: how it begins, and what happens around the loop.
 
-use firebox_core::{Backend, Context, Error, Result, ensure};
+use firebox_core::{Backend, Context, Error, Result, ensure, warning};
 use firebox_dist::World;
 use firebox_events::HandlerId;
 
@@ -145,13 +145,13 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
         self.apply_changes()
     }
 
-    /// Finishes them all. The run's own error comes first, then that of the first attachment.
+    /// Finishes them all. The run's own error comes first, then that of the first attachment. Each
+    /// is told what `run` is going to return, as far as that is known.
     fn finish_attachments(
         &mut self,
         started: &[HandlerId],
-        result: Result<Outcome>,
+        mut result: Result<Outcome>,
     ) -> Result<Outcome> {
-        let mut failure = None;
         for &id in started {
             let Some(Lent { name, mut attachment, .. }) = Lent::by_id(&self.hooks, id) else {
                 continue;
@@ -159,11 +159,11 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
             let mut cx = self.lent.cx(&self.hooks, Call { handler: Some(id), ..Call::default() });
             let finished = attachment.finish(&mut cx, result.as_ref().copied());
             match finished.context(|| format!("`{name}` cannot finish")) {
-                Err(error) if result.is_err() || failure.is_some() => tracing::warn!("{error}"),
-                Err(error) => failure = Some(error),
+                Err(error) if result.is_err() => warning!("{error}"),
+                Err(error) => result = Err(error),
                 Ok(()) => {}
             }
         }
-        failure.map_or(result, Err)
+        result
     }
 }

@@ -1,6 +1,6 @@
 //! What keeps several ranks in step. For a lone engine all of it does nothing.
 
-use firebox_core::{Backend, Record, Result, ensure};
+use firebox_core::{Backend, Record, Result, ensure, warning};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -49,7 +49,7 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
             }
             // This is no error, because data other than a loader is each rank's own.
             if data != first_data && rank == self.lent.run.communicator.rank() {
-                tracing::warn!("rank 0 runs on {first_data}, but rank {rank} on {data}");
+                warning!("rank 0 runs on {first_data}, but rank {rank} on {data}");
             }
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! Requests to stop, pause or save, and the checks at which the loop acts on them.
 
-use firebox_core::{Backend, Result};
+use firebox_core::{Backend, Result, warning};
 use firebox_events::INTERRUPT;
 use serde::{Deserialize, Serialize};
 
@@ -73,7 +73,7 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
         }
         self.agree()?;
         if next == Phase::NextEpoch && self.lent.run.requests.terminate_epoch.take().is_some() {
-            tracing::warn!("there is no epoch to terminate between epochs");
+            warning!("there is no epoch to terminate between epochs");
         }
         if let Some(boundary) = next.boundary() {
             let requests = &self.lent.run.requests;

@@ -1,6 +1,6 @@
 //! Going on from a snapshot.
 
-use firebox_core::{Backend, Context, Error, Record, Result, bail, ensure};
+use firebox_core::{Backend, Context, Error, Record, Result, bail, ensure, warning};
 use firebox_events::HandlerId;
 
 use crate::cx::Call;
@@ -122,7 +122,7 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
         for Lent { id, name, mut attachment } in attachments(&self.hooks) {
             let Some(state) = attachment.state() else { continue };
             let Some(index) = unclaimed.iter().position(|stored| **stored == *name) else {
-                tracing::warn!("the checkpoint has no state for `{name}`, which starts afresh");
+                warning!("the checkpoint has no state for `{name}`, which starts afresh");
                 newcomers.push(id);
                 continue;
             };
@@ -135,7 +135,7 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
             }
         }
         for name in unclaimed {
-            tracing::warn!("the checkpoint has state for `{name}`, which is not attached");
+            warning!("the checkpoint has state for `{name}`, which is not attached");
         }
         Ok(newcomers)
     }

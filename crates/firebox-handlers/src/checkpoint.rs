@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use firebox_checkpoint::{Goal, Store, Summary};
-use firebox_core::{Backend, Context, Error, Persist, Record, Result, ensure};
+use firebox_core::{Backend, Context, Error, Persist, Record, Result, ensure, warning};
 use firebox_engine::{Attachment, Cx, Outcome, Saved, Snapshot, Stage, Start, State};
 use firebox_events::{
     COMPLETED, EPOCH_COMPLETED, ITERATION_COMPLETED, STARTED, TERMINATE, Trigger,
@@ -179,7 +179,7 @@ impl Checkpoint {
     fn with_store<V: Default>(&mut self, call: impl FnOnce(&mut Store) -> Result<V>) -> Result<V> {
         let Some(store) = &mut self.store else { return Ok(V::default()) };
         let result = call(store);
-        store.take_warnings().iter().for_each(|warning| notice::warn(warning));
+        store.take_warnings().iter().for_each(|message| warning!("{message}"));
         result
     }
 

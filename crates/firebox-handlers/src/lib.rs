@@ -16,7 +16,6 @@ mod short;
 mod stop_on_nan;
 mod stopwatch;
 mod supervised;
-mod tell;
 mod time_limit;
 mod timer;
 mod validate;

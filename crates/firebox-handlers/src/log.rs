@@ -11,7 +11,7 @@ mod watch;
 use std::collections::BTreeSet;
 use std::fmt;
 
-use firebox_core::{Error, Persist, Plain, Result, persist_fields};
+use firebox_core::{Error, Persist, Plain, Result, persist_fields, warning};
 use firebox_engine::{Attachment, Cx, Outcome, Stage, Start};
 use firebox_events::{
     COMPLETED, EPOCH_COMPLETED, Event, ITERATION_COMPLETED, ITERATION_STARTED, TERMINATE, Trigger,
@@ -141,7 +141,7 @@ impl Log {
                 self.kept.row.set(iteration, name, reading.value.clone());
             } else if self.left_out.insert(name.into()) {
                 let most = row::MAX_NUMBERS;
-                tracing::warn!("the metric `{name}` has over {most} numbers and is not logged");
+                warning!("the metric `{name}` has over {most} numbers and is not logged");
             }
         }
         if has_own_step {
@@ -183,7 +183,7 @@ impl<B, U, T, O> Attachment<B, U, T, O> for Log {
     }
 
     fn stage(&self) -> Stage {
-        Stage::Report
+        Stage::Log
     }
 
     fn start(&mut self, cx: &mut Cx<'_, B, U, T, O>, start: Start) -> Result<()> {
@@ -251,7 +251,7 @@ impl Drop for Log {
 
 fn warn_if_failed(ended: Result<()>) {
     if let Err(error) = ended {
-        tracing::warn!("cannot finalize the loggers after a panic: {error}");
+        warning!("cannot finalize the loggers after a panic: {error}");
     }
 }
 

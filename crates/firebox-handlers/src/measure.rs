@@ -1,6 +1,6 @@
 use std::fmt;
 
-use firebox_core::{Backend, Error, Persist, Record, Result, Value};
+use firebox_core::{Backend, Error, Persist, Record, Result, Value, warning};
 use firebox_dist::Communicator;
 use firebox_engine::{Attachment, Cx, Metrics, Stage, Start};
 use firebox_events::{
@@ -127,7 +127,7 @@ impl<B: Backend, M: Metric, O> Measure<B, M, O> {
         let value = match computed {
             Err(why) if ErrorKind::of(&why).is_some_and(ErrorKind::is_missing_value) => {
                 if std::mem::take(&mut self.warns) {
-                    tracing::warn!("the metric `{}` has no value: {why}", self.name);
+                    warning!("the metric `{}` has no value: {why}", self.name);
                 }
                 None
             }

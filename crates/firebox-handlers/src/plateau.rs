@@ -1,6 +1,6 @@
 use std::fmt;
 
-use firebox_core::{Error, Persist, Result, ensure, persist_fields};
+use firebox_core::{Error, Persist, Result, ensure, notice, persist_fields};
 use firebox_engine::{Attachment, Cx, Outcome, Stage, Start};
 use firebox_events::Trigger;
 
@@ -163,7 +163,7 @@ impl<B, U, T, O> Attachment<B, U, T, O> for ReduceOnPlateau<U> {
             (self.apply)(cx.user, *scale);
             if cx.communicator().rank() == 0 {
                 let metric = &watch.metric;
-                tracing::info!("`{metric}` is on a plateau, so the scale is now {}", Short(*scale));
+                notice!("`{metric}` is on a plateau, so the scale is now {}", Short(*scale));
             }
         }
         Ok(())

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
-use firebox_core::{Backend, Context, Error, Result, ensure};
+use firebox_core::{Backend, Context, Error, Result, ensure, notice, warning};
 use firebox_engine::{Attachment, Cx, Outcome, Stage, Start};
 use firebox_events::{GET_BATCH_STARTED, ITERATION_COMPLETED, ITERATION_STARTED, Trigger};
 use firebox_profile::{Options, Profiler, Recording, log_tensor};
@@ -98,7 +98,7 @@ impl<B: Backend, O> Profile<B, O> {
         } else if is_new && past_skipped.checked_sub(self.record) == Some(1) {
             match session.save() {
                 Ok(()) => session.profiler = None,
-                Err(error) => tracing::warn!("{error}; trying again when the run ends"),
+                Err(error) => warning!("{error}; trying again when the run ends"),
             }
         }
         Ok(())
@@ -157,7 +157,7 @@ impl<B: Backend, U, T, O> Attachment<B, U, T, O> for Profile<B, O> {
     fn finish(&mut self, _: &mut Cx<'_, B, U, T, O>, _: Result<Outcome, &Error>) -> Result<()> {
         let Some(session) = &mut self.session else { return Ok(()) };
         if (1..=self.skip).contains(&session.steps) {
-            tracing::warn!(
+            warning!(
                 "nothing is profiled: the run stopped after {} of the {} steps to skip",
                 session.steps,
                 self.skip
@@ -211,7 +211,7 @@ impl Session {
         if let Some(profiler) = self.profiler.as_ref().filter(|_| self.is_unsaved) {
             profiler.write(&self.path, self.path.with_extension("bin"))?;
             self.is_unsaved = false;
-            tracing::info!("the profile is in {}", self.path.display());
+            notice!("the profile is in {}", self.path.display());
         }
         Ok(())
     }
@@ -223,7 +223,7 @@ impl Drop for Session {
         if self.recording.is_some()
             && let Err(error) = self.end_step().and(self.save())
         {
-            tracing::warn!("{error}");
+            warning!("{error}");
         }
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use std::io::Write;
 use std::time::{Duration, Instant};
 
-use firebox_core::{Error, Result};
+use firebox_core::{Error, Result, warning};
 use firebox_engine::{Attachment, Cx, Metrics, Outcome, Stage, Start};
 use firebox_events::{
     COMPLETED, EPOCH_COMPLETED, INTERRUPT, ITERATION_COMPLETED, STARTED, TERMINATE, Trigger,
@@ -14,7 +14,7 @@ use firebox_events::{
 use self::screen::Screen;
 use self::status::{Pace, Status};
 use crate::short::Short;
-use crate::{VALIDATION_COMPLETED, VALIDATION_STARTED, tell};
+use crate::{VALIDATION_COMPLETED, VALIDATION_STARTED};
 
 /// Shows the position, the metrics, the rate and the time left on standard error, from rank 0.
 ///
@@ -214,7 +214,7 @@ impl<B, U, T, O> Attachment<B, U, T, O> for Progress {
             && cx.communicator().rank() == 0
             && let Err(unknown) = self.check_names(cx.state().metrics())
         {
-            tell::warn(&format!("progress was not fully shown: {unknown}"));
+            warning!("progress was not fully shown: {unknown}");
         }
         Ok(())
     }

@@ -1,11 +1,11 @@
 //! Follows one metric, for the handlers that act when it stops improving.
 
-use firebox_core::{Context, Plain, Record, Result, bail, ensure, persist_fields};
+use firebox_core::{Context, Plain, Record, Result, bail, ensure, persist_fields, warning};
 use firebox_engine::{Cx, Outcome, Reading, Start};
 use firebox_events::{EPOCH_COMPLETED, ITERATION_COMPLETED, Trigger};
 use serde::{Deserialize, Serialize};
 
-use crate::{VALIDATION_COMPLETED, tell};
+use crate::VALIDATION_COMPLETED;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Goal {
@@ -105,7 +105,7 @@ impl Watch {
                 Ok(()) => "it came with no validation or end of an epoch; see `on`".into(),
                 Err(unknown) => unknown.to_string(),
             };
-            tell::warn(&format!("`{}` was watched, but never judged: {why}", self.metric));
+            warning!("`{}` was watched, but never judged: {why}", self.metric);
         }
     }
 

@@ -5,13 +5,12 @@ use std::fmt;
 use std::ops::Index;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use firebox_core::{Result, ensure};
+use firebox_core::{Result, ensure, warning};
 use firebox_dist::World;
 use serde::Serialize;
 
 use crate::aggregation::{PendingStep, Rules};
 use crate::entry::Entry;
-use crate::warning::warning;
 use crate::{
     Aggregation, Failures, Histogram, Hyperparams, Image, Logger, Member, Scalars, Stamp, Status,
     lock,

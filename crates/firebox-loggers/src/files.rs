@@ -9,7 +9,7 @@ mod yaml;
 
 use std::path::Path;
 
-use firebox_core::{Context, Record, Result};
+use firebox_core::{Context, Record, Result, warning};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -20,7 +20,6 @@ pub use self::json_lines::JsonLinesLogger;
 pub use self::tensorboard::TensorBoardLogger;
 use crate::Hyperparams;
 use crate::entry::Entry;
-use crate::warning::warning;
 
 /// A layout of files in a run's folder. A value of it says how far they have been written, and
 /// the default is their beginning.

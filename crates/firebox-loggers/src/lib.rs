@@ -35,7 +35,6 @@ mod memory;
 mod mlflow;
 mod number;
 mod trace;
-mod warning;
 
 pub use aggregation::Aggregation;
 pub use collection::{Loggers, LoggersBuilder};

@@ -13,13 +13,12 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
-use firebox_core::{Error, Record, Result};
+use firebox_core::{Error, Record, Result, warning};
 use tracing::dispatcher::{self, Dispatch};
 use tracing::subscriber::NoSubscriber;
 
 use self::courier::Courier;
 use crate::entry::Entry;
-use crate::warning::warning;
 use crate::{Failure, Logger, Status, lock};
 
 /// One logger of a [`Loggers`](crate::Loggers) collection.

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use firebox_core::{Context, Error, Record, Result, bail, ensure};
+use firebox_core::{Context, Error, Record, Result, bail, ensure, warning};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -18,7 +18,6 @@ use self::connection::Connection;
 use self::keys::Keys;
 use self::run::Run;
 use crate::logger::unix_time;
-use crate::warning::warning;
 use crate::{Hyperparams, Logger, Scalars, Stamp, Status};
 
 /// Sends metrics, hyper-parameters and the run's status to an MLflow tracking server.

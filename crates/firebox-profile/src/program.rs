@@ -4,9 +4,8 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use firebox_core::{
-    Context, DType, HostTensor, Result, Tensor, TensorOf, Tensors, Weights, bail, ensure,
-};
+use firebox_core::internal::safetensors::to_ours;
+use firebox_core::{Context, HostTensor, Result, Tensor, TensorOf, Tensors, Weights, ensure};
 use safetensors::SafeTensors;
 use safetensors::tensor::TensorView;
 
@@ -110,10 +109,5 @@ fn parse(bytes: &[u8]) -> Result<Tensors<HostTensor>> {
 }
 
 fn to_host(view: &TensorView<'_>) -> Result<HostTensor> {
-    // The two crates name their types alike, but for case and underscores.
-    let name = view.dtype().to_string().replace('_', "").to_lowercase();
-    let Some(&dtype) = DType::ALL.iter().find(|dtype| dtype.to_string() == name) else {
-        bail!("firebox has no {} tensors", view.dtype());
-    };
-    HostTensor::from_bytes(dtype, view.shape(), view.data().to_vec())
+    HostTensor::from_bytes(to_ours(view.dtype())?, view.shape(), view.data().to_vec())
 }

@@ -1,7 +1,7 @@
 //! Which value of a metric belongs to the weights that are about to be saved.
 
 use firebox_checkpoint::{Goal, Score};
-use firebox_core::{Result, bail};
+use firebox_core::{Result, bail, warning};
 use firebox_engine::State;
 
 use super::notice;
@@ -53,10 +53,10 @@ impl Best {
     pub(super) fn warn_if_never_seen(&mut self, state: &State) {
         if std::mem::take(&mut self.is_awaited) && state.metrics().get(&self.metric).is_none() {
             let names = Vec::from_iter(state.metrics().iter().map(|(name, _)| name));
-            notice::warn(&format!(
+            warning!(
                 "there is no metric `{}` to rank checkpoints by; the metrics are {names:?}",
                 self.metric
-            ));
+            );
         }
     }
 }

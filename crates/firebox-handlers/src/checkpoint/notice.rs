@@ -2,11 +2,10 @@
 //! in silence.
 
 use firebox_checkpoint::Saved;
+use firebox_core::notice;
 use firebox_engine::Outcome;
 
 use super::signals;
-use crate::tell::info;
-pub(super) use crate::tell::warn;
 
 pub(super) fn resuming(origin: &Saved, ranks: usize) {
     let (summary, path) = (origin.summary(), origin.path().display());
@@ -15,7 +14,7 @@ pub(super) fn resuming(origin: &Saved, ranks: usize) {
         saved => format!("; the number of ranks changes from {saved} to {ranks}"),
     };
     let (iteration, epoch) = (summary.iteration, summary.epoch);
-    info(&format!("resuming from iteration {iteration} in epoch {epoch}: {path}{change}"));
+    notice!("resuming from iteration {iteration} in epoch {epoch}: {path}{change}");
 }
 
 pub(super) fn nothing_to_train(origin: &Saved, outcome: Outcome) {
@@ -29,10 +28,10 @@ pub(super) fn nothing_to_train(origin: &Saved, outcome: Outcome) {
             format!("was stopped at iteration {iteration} ({})", reason.as_deref().unwrap_or("?"))
         }
     };
-    info(&format!("nothing to train: this run {why}: {path}"));
+    notice!("nothing to train: this run {why}: {path}");
 }
 
 pub(super) fn stopped_by(signal: i32, iteration: u64) {
     let signal = signals::name(signal);
-    info(&format!("{signal} stopped the run at iteration {iteration}; start it again to go on"));
+    notice!("{signal} stopped the run at iteration {iteration}; start it again to go on");
 }

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
+use firebox_core::warning;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::status::Status;
@@ -50,7 +51,7 @@ impl Screen {
         // In one write, so that the output of other ranks cannot split it.
         let written = lines.write_all(format!("{line}\n").as_bytes()).and_then(|()| lines.flush());
         if let Err(error) = written {
-            tracing::warn!("progress is no longer shown: {error}");
+            warning!("progress is no longer shown: {error}");
             self.lines = None;
         }
     }

@@ -144,6 +144,16 @@ fn every_way_out_of_a_run_is_one_status_after_the_last_row() {
 }
 
 #[test]
+fn another_attachments_failure_to_finish_is_logged_as_a_failure() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let loggers = in_memory();
+    let mut engine = counting().with(Log::to(&loggers)).unwrap();
+    engine.attach(firebox_handlers::Profile::in_dir(file.path()).skip(0)).unwrap();
+    assert!(engine.run(0..3, Limit::epochs(1)).is_err());
+    assert_eq!(memory(&loggers).statuses(), [Status::Failed]);
+}
+
+#[test]
 fn an_engine_that_outlives_a_panic_ends_that_run_before_the_next() {
     let loggers = in_memory();
     let mut engine = counting().with(Log::to(&loggers)).unwrap();

@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use firebox_core::{Context, Persist, Record, Result, ensure};
+use firebox_core::{Context, Persist, Record, Result, ensure, warning};
 
 use super::{Loggers, Phase};
 use crate::hyperparams::free_name;
-use crate::warning::warning;
 use crate::{Member, Status};
 
 const FORMAT: u32 = 1;

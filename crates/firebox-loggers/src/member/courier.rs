@@ -9,10 +9,9 @@ use std::path::PathBuf;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use firebox_core::{Error, Record, Result};
+use firebox_core::{Error, Record, Result, notice, warning};
 
 use crate::entry::Entry;
-use crate::warning::warning;
 use crate::{Failure, Logger, Status, lock};
 
 const FLUSH_INTERVAL: Duration = Duration::from_secs(1);
@@ -175,7 +174,7 @@ impl Courier {
         let freed: usize = queue.entries.drain(..durable).map(|(_, size)| size).sum();
         queue.size -= freed;
         if queue.setback.take().is_some() {
-            tracing::info!("the {} logger writes again", self.kind);
+            notice!("the {} logger writes again", self.kind);
         }
         self.changed.notify_all();
     }

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use firebox_core::warning;
 use serde_json::{Value, json};
 
 use super::keys::MAX_KEY;
 use crate::Stamp;
 use crate::number::Number;
-use crate::warning::warning;
 
 const MAX_ITEMS: usize = 1000;
 const MAX_PARAMS_OR_TAGS: usize = 100;

@@ -4,13 +4,12 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
-use firebox_core::{Error, Result};
+use firebox_core::{Error, Result, warning};
 use serde_json::Value;
 use ureq::http::Response;
 use ureq::{Agent, Body, RequestBuilder};
 
 use super::connection::Connection;
-use crate::warning::warning;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const PASSING_STATUSES: [u16; 6] = [408, 429, 500, 502, 503, 504];

@@ -1,6 +1,6 @@
 //! The finished runs of a profiler, and its limits.
 
-use firebox_core::{DType, HostTensor, Result};
+use firebox_core::{DType, HostTensor, Result, warning};
 
 use super::Options;
 use crate::etdump::buffer::DebugBuffer;
@@ -74,7 +74,7 @@ impl Store {
         } else {
             self.dropped.events += 1;
             if self.dropped.events == 1 {
-                tracing::warn!(
+                warning!(
                     "the profile is full at {} events, so later ones are dropped; record fewer \
                      steps or raise `max_events`",
                     self.events
@@ -91,7 +91,7 @@ impl Store {
         if !fits {
             self.dropped.tensors += 1;
             if self.dropped.tensors == 1 {
-                tracing::warn!(
+                warning!(
                     "the debug buffer of {size} bytes has no room for `{name}`, so that and other \
                      tensors that do not fit are dropped; raise `debug_buffer_size` to keep them"
                 );

@@ -15,8 +15,6 @@ use firebox::metrics::{Accuracy, FBeta, Mean};
 use firebox::prelude::*;
 use firebox::{Context, Model, Result, TensorOf, Weights};
 use serde_json::json;
-use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::prelude::*;
 
 pub use images::{CLASSES, Image, Images, stack};
 pub use options::{DataSet, Network, Options};
@@ -32,10 +30,6 @@ type Classifier<M, U, T> = Engine<'static, <M as Weights>::Backend, U, T, Superv
 /// Reads the options and the data, calls `train`, and reports an error as one line.
 pub fn main(train: impl FnOnce(&Options, Images) -> Result<ExitCode>) -> ExitCode {
     let options = Options::parse();
-    let notices = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).without_time();
-    let of_firebox = Targets::new().with_target("firebox", LevelFilter::INFO);
-    tracing_subscriber::registry().with(notices.with_target(false)).with(of_firebox).init();
-
     Images::load(&options).and_then(|images| train(&options, images)).unwrap_or_else(|error| {
         eprintln!("error: {error}");
         ExitCode::FAILURE
@@ -92,9 +86,11 @@ pub fn run<M: Model + 'static, T: Send + 'static, V: Send + 'static>(
 
     // Checkpoints that are there are resumed even without the option, never passed over.
     let checkpoints = out.join("checkpoints");
+    // Only rank 0 need see the folder.
+    let are_there = ranks.broadcast("checkpoints", vec![checkpoints.exists().into()])? == [1];
     let checkpoint = match options.checkpoint_every {
         Some(every) => Some(Checkpoint::in_dir(checkpoints).every(every.get())),
-        None => checkpoints.exists().then(|| Checkpoint::in_dir(checkpoints)),
+        None => are_there.then(|| Checkpoint::in_dir(checkpoints)),
     };
     let checkpoint = checkpoint.map(|checkpoint| trainer.attach(checkpoint)).transpose()?;
 

@@ -1,0 +1,5 @@
+//! What firebox's own crates share. It is no part of the public API.
+
+#[cfg(feature = "safetensors")]
+pub mod safetensors;
+pub mod tell;
