@@ -4,8 +4,6 @@ use firebox_checkpoint::{Goal, Score};
 use firebox_core::{Result, bail, warning};
 use firebox_engine::State;
 
-use super::notice;
-
 #[derive(Debug)]
 pub(super) struct Best {
     pub(super) count: usize,
