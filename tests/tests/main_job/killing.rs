@@ -10,17 +10,16 @@ use firebox::checkpoint::Saved;
 use firebox::{Backend, Host};
 use tempfile::tempdir;
 
-use crate::{succeeds, summary, train};
+use crate::{small_model, succeeds, summary, train};
 
 const KILLS: u32 = 20;
 const KILLS_IN_SAVES: u32 = 3;
 const SAVE_EVERY: u32 = 3;
 const ITERATIONS: u32 = 90;
 
-/// Two epochs of the net with BatchNorm and dropout.
 fn job(backend: &str, out: &Path) -> Command {
     let mut command = train(backend, out);
-    command.args(["--model=cnn", "--epochs=2"]);
+    command.args([small_model(backend), "--epochs=2"]);
     command
 }
 
@@ -112,6 +111,12 @@ fn twenty_kills_change_nothing_on_flex() {
 #[test]
 fn twenty_kills_change_nothing_on_ndarray() {
     check("ndarray");
+}
+
+#[cfg(feature = "burn021-ndarray")]
+#[test]
+fn twenty_kills_change_nothing_on_burn021_ndarray() {
+    check("burn021-ndarray");
 }
 
 #[cfg(feature = "wgpu")]

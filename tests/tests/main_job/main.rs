@@ -34,6 +34,12 @@ fn train(backend: &str, out: &Path) -> Command {
     command
 }
 
+/// The net with BatchNorm and dropout, except where its convolutions are compiled in the example,
+/// which is not optimised here.
+fn small_model(backend: &str) -> &'static str {
+    if backend == "burn021-ndarray" { "--model=mlp" } else { "--model=cnn" }
+}
+
 #[track_caller]
 fn succeeds(command: &mut Command) -> Output {
     let output = command.output().unwrap();

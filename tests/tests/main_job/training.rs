@@ -4,7 +4,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tempfile::tempdir;
 
-use crate::{succeeds, summary, train};
+use crate::{small_model, succeeds, summary, train};
 
 fn run(backend: &str, options: &[&str]) -> Value {
     let out = tempdir().unwrap();
@@ -51,8 +51,7 @@ fn the_seed_decides_the_weights() {
         ("burn021-ndarray", cfg!(feature = "burn021-ndarray")),
     ];
     for (backend, _) in backends.into_iter().filter(|&(_, is_built)| is_built) {
-        // The convolutions of Burn 0.21 are compiled in the example, which is not optimised here.
-        let model = if backend.starts_with("burn021") { "--model=mlp" } else { "--model=cnn" };
+        let model = small_model(backend);
         let weights =
             |seed| run(backend, &[model, "--epochs=1", "--seed", seed])["weights_sha256"].take();
         let first = weights("1");
