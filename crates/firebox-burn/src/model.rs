@@ -12,6 +12,23 @@ use crate::walk::{self, Visit};
 use crate::{Burn, BurnModule, BurnTensor, optimizer};
 
 /// A Burn module with its optimizer, for a `Learner` to train.
+///
+/// ```
+/// # #[cfg(feature = "flex")] {
+/// use burn::{nn::LinearConfig, optim::SgdConfig, prelude::*};
+/// use firebox_burn::BurnModel;
+/// use firebox_core::{Model, Weights};
+///
+/// let device = Device::flex().autodiff();
+/// let mut model = BurnModel::new(LinearConfig::new(2, 1).init(&device), SgdConfig::new().init())?;
+/// let bias = model.read_weights()?["bias"].to_scalar()?;
+///
+/// let loss = model.module().forward(Tensor::<2>::zeros([1, 2], &device)).sum();
+/// model.step(0.5, model.backward(loss)?)?;
+/// assert!((model.read_weights()?["bias"].to_scalar()? - (bias - 0.5)).abs() < 1e-6);
+/// # }
+/// # Ok::<(), firebox_core::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct BurnModel<M> {
     weights: BurnModule<M>,

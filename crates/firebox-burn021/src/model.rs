@@ -21,6 +21,28 @@ use crate::{Burn, BurnModule, BurnTensor};
 type Inner<B> = BurnTensor<<B as AutodiffBackend>::InnerBackend>;
 
 /// A Burn module with its optimizer, for a `Learner` to train.
+///
+/// ```
+/// # use burn021 as burn;
+/// use burn::tensor::backend::AutodiffBackend;
+/// use burn::{nn::LinearConfig, optim::SgdConfig, prelude::*};
+/// use firebox_burn021::BurnModel;
+/// use firebox_core::{Model, Result, Weights};
+///
+/// fn descend<B: AutodiffBackend>(device: B::Device) -> Result<()> {
+///     let linear = LinearConfig::new(2, 1).init::<B>(&device);
+///     let mut model = BurnModel::new(linear, SgdConfig::new().init())?;
+///     let bias = model.read_weights()?["bias"].to_scalar()?;
+///
+///     let loss = model.module().forward(Tensor::<B, 2>::zeros([1, 2], &device)).sum();
+///     model.step(0.5, model.backward(loss)?)?;
+///     assert!((model.read_weights()?["bias"].to_scalar()? - (bias - 0.5)).abs() < 1e-6);
+///     Ok(())
+/// }
+/// # #[cfg(feature = "burn021-ndarray")]
+/// descend::<burn::backend::Autodiff<burn::backend::NdArray>>(Default::default())?;
+/// # Ok::<(), firebox_core::Error>(())
+/// ```
 pub struct BurnModel<B: AutodiffBackend, M, O> {
     backend: Burn<B::InnerBackend>,
     /// Lent out while it is mapped: with a second owner, Burn could not update it in place.

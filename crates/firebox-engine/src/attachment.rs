@@ -70,6 +70,7 @@ pub trait Attachment<B, U, T, O> {
 
     /// Is called once after each successful [`start`](Self::start), however `run` ends, short of a
     /// panic. After an error the other ranks may be elsewhere, so it must then use no collective.
+    /// The error may be that of an earlier attachment's `finish`.
     fn finish(
         &mut self,
         cx: &mut Cx<'_, B, U, T, O>,

@@ -86,7 +86,7 @@ fn attach_the_rest(trainer: &mut Trainer, out: &Path) -> Result<()> {
     trainer.attach(Progress::new().lines_to(std::io::sink()))?;
     trainer.attach(EarlyStopping::maximize("val/accuracy").patience(1000))?;
     trainer.attach(StopOnNan::new(|step: &Supervised<BurnTensor>| step.loss.clone()))?;
-    trainer.attach(TimeLimit::new(Duration::from_secs(3600)))?;
+    trainer.attach(TimeLimit::stop_after(Duration::from_secs(3600)))?;
     trainer.attach(Profile::in_dir(out))?;
     trainer.attach(Checkpoint::in_dir(out.join("checkpoints")).keep_highest(2, "val/accuracy"))?;
     Ok(())

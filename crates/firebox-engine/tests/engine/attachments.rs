@@ -138,7 +138,7 @@ fn an_attachment_that_fails_keeps_no_other_from_finishing() {
     let mut engine = diary().with(Life("bad finish")).unwrap().with(Life("life")).unwrap();
     let failure = message(engine.run([1], Limit::epochs(1)));
     assert_eq!(failure, "`bad finish` cannot finish: as planned");
-    assert_eq!(engine.notes(), "Fresh Fresh 1 Finished");
+    assert_eq!(engine.notes(), "Fresh Fresh 1 Failed");
     assert!(message(engine.run([BAD], Limit::epochs(1))).ends_with("a bad batch"));
 }
 

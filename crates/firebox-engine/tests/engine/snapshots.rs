@@ -117,6 +117,8 @@ const DATA: [fn() -> Data<'static, u32>; 7] = [
 
 #[test]
 fn resuming_from_any_snapshot_changes_nothing() {
+    // Or each recovery would print its warning.
+    let _quiet = tracing::subscriber::set_default(tracing_subscriber::registry());
     let twists: [fn(&mut DiaryCx<'_>); 5] = [
         |_| (),
         |cx| cx.terminate(),

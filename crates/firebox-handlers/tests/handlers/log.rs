@@ -145,10 +145,12 @@ fn every_way_out_of_a_run_is_one_status_after_the_last_row() {
 
 #[test]
 fn another_attachments_failure_to_finish_is_logged_as_a_failure() {
-    let file = tempfile::NamedTempFile::new().unwrap();
+    let dir = tempfile::tempdir().unwrap();
     let loggers = in_memory();
     let mut engine = counting().with(Log::to(&loggers)).unwrap();
-    engine.attach(firebox_handlers::Profile::in_dir(file.path()).skip(0)).unwrap();
+    engine.attach(firebox_handlers::Profile::in_dir(dir.path()).skip(0)).unwrap();
+    let in_the_way = dir.path().join("profile.etdp/folder");
+    engine.on(EPOCH_COMPLETED, move |_| Ok(fs::create_dir_all(&in_the_way)?)).unwrap();
     assert!(engine.run(0..3, Limit::epochs(1)).is_err());
     assert_eq!(memory(&loggers).statuses(), [Status::Failed]);
 }
