@@ -27,7 +27,10 @@ impl Lint {
             .run()?;
 
         let build = Build::with(&[ALL_FEATURES, &["bench"]].concat());
-        build.command("clippy").args(["--all-targets", "--", "--deny", "warnings"]).run()?;
+        build
+            .command("clippy")
+            .args(["--all-targets", "--keep-going", "--", "--deny", "warnings"])
+            .run()?;
         build
             .command("doc")
             .args(["--no-deps", "--lib"])

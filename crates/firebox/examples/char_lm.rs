@@ -132,7 +132,7 @@ fn main() -> firebox::Result<()> {
     trainer
         .attach(Validate::new(evaluator, test, Learner::eval).every_iterations(validate_every))?;
     trainer.attach(LearningRateMonitor::new())?;
-    trainer.attach(Log::to(CsvLogger::new(&RunFolder::exact(&out))))?;
+    trainer.attach(Log::to(CsvLogger::new(RunFolder::exact(&out))))?;
     trainer.attach(Progress::new())?;
     trainer.attach(Checkpoint::in_dir(out.join("checkpoints")).every(checkpoint_every))?;
 

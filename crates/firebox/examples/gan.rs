@@ -101,7 +101,7 @@ fn main() -> firebox::Result<()> {
         .attach(Measure::running("generator", Mean::new(), |s: &Step| s.generator_loss.clone()))?;
     engine.attach(Measure::running("critic", Mean::new(), |s: &Step| s.critic_loss.clone()))?;
     engine.attach(Measure::running("miss", Mean::new(), |s: &Step| s.miss.clone()))?;
-    engine.attach(Log::to(CsvLogger::new(&RunFolder::exact(&out))))?;
+    engine.attach(Log::to(CsvLogger::new(RunFolder::exact(&out))))?;
     engine.attach(Progress::new())?;
     engine.attach(Checkpoint::in_dir(out.join("checkpoints")).every(checkpoint_every))?;
 

@@ -11,6 +11,7 @@ import types
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import torch
@@ -133,7 +134,9 @@ def compare(folder: str) -> float:
         diff_threshold=1e-3,
         filter=None,
     )
-    with contextlib.redirect_stdout(io.StringIO()) as report:
+    # It moves each tensor to a GPU, and this is a comparison of CPUs.
+    on_cpu = mock.patch.object(Tensor, "cuda", lambda tensor: tensor)
+    with on_cpu, contextlib.redirect_stdout(io.StringIO()) as report:
         taken = seconds(lambda: dump_comparator.main(options))
     assert report.getvalue().count("Check:") == 200, "it skipped tensors"
     return taken
