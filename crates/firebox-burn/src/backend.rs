@@ -5,7 +5,7 @@ use firebox_core::{
 };
 
 use crate::BurnTensor;
-use crate::host::{burn_dtype, to_data, to_host};
+use crate::host::{burn_dtype, to_data, to_host, to_host_later};
 use crate::tensor::Flat;
 
 /// flex adds up longer tensors on several threads, in an order that changes from call to call.
@@ -31,6 +31,26 @@ impl Burn {
     /// The device, without autodiff.
     pub fn device(&self) -> &Device {
         &self.device
+    }
+
+    fn transact(&self, tensors: &[BurnTensor]) -> Result<Vec<HostTensor>> {
+        let flats = tensors.iter().filter_map(BurnTensor::flat);
+        let transaction = flats.fold(Transaction::default(), |all, flat| match flat {
+            Flat::Float(flat) => all.register(flat),
+            Flat::Int(flat) => all.register(flat),
+            Flat::Bool(flat) => all.register(flat),
+        });
+        // Without a tensor, Burn cannot tell which device to ask.
+        let is_empty = |tensor: &BurnTensor| tensor.shape().contains(&0);
+        let read =
+            if tensors.iter().all(is_empty) { Ok(vec![]) } else { transaction.try_execute() };
+        let mut read = read.context(|| format!("cannot read from {}", self.name))?.into_iter();
+        let to_host = |tensor: &BurnTensor| match if is_empty(tensor) { None } else { read.next() }
+        {
+            Some(data) => to_host(data, tensor.shape()),
+            None => HostTensor::from_bytes(tensor.dtype(), tensor.shape(), []),
+        };
+        tensors.iter().map(to_host).collect()
     }
 }
 
@@ -67,23 +87,13 @@ impl Backend for Burn {
     }
 
     fn read_many(&self, tensors: &[BurnTensor]) -> Result<Vec<HostTensor>> {
-        let flats = tensors.iter().filter_map(BurnTensor::flat);
-        let transaction = flats.fold(Transaction::default(), |all, flat| match flat {
-            Flat::Float(flat) => all.register(flat),
-            Flat::Int(flat) => all.register(flat),
-            Flat::Bool(flat) => all.register(flat),
+        // A read in main memory is a mere copy, which a checkpoint can leave to its own thread.
+        let floats = tensors.iter().map(|tensor| {
+            let is_float = tensor.dtype().is_float();
+            let floats = (self.is_cpu() && is_float).then(|| tensor.floats()).flatten()?;
+            Some(to_host_later(tensor.dtype(), tensor.shape(), || floats.into_data()))
         });
-        // Without a tensor, Burn cannot tell which device to ask.
-        let is_empty = |tensor: &BurnTensor| tensor.shape().contains(&0);
-        let read =
-            if tensors.iter().all(is_empty) { Ok(vec![]) } else { transaction.try_execute() };
-        let mut read = read.context(|| format!("cannot read from {}", self.name))?.into_iter();
-        let to_host = |tensor: &BurnTensor| match if is_empty(tensor) { None } else { read.next() }
-        {
-            Some(data) => to_host(data, tensor.shape()),
-            None => HostTensor::from_bytes(tensor.dtype(), tensor.shape(), []),
-        };
-        tensors.iter().map(to_host).collect()
+        floats.collect::<Option<_>>().map_or_else(|| self.transact(tensors), Ok)
     }
 
     fn is_cpu(&self) -> bool {
@@ -123,7 +133,10 @@ impl Backend for Burn {
     }
 
     fn count_non_finite(&self, x: &BurnTensor) -> Result<BurnTensor> {
-        let count = match x.floats() {
+        // A finite sum clears a tensor in one pass, where reading that sum costs no wait.
+        let is_clear =
+            |xs: &Tensor<1>| self.is_cpu() && xs.clone().sum().into_scalar::<f64>().is_finite();
+        let count = match x.floats().filter(|xs| !is_clear(xs)) {
             Some(xs) => xs.is_finite().bool_not().int().sum(),
             None => Tensor::zeros([1], &self.device),
         };

@@ -1,12 +1,14 @@
 use burn021::tensor::backend::Backend as BurnBackend;
-use burn021::tensor::{Bool, DType as BurnDType, FloatDType, Int, Tensor, Transaction};
+use burn021::tensor::{
+    Bool, DType as BurnDType, ElementConversion, FloatDType, Int, Tensor, Transaction,
+};
 use firebox_core::operands::{self, CLIP_EPSILON, Lanes, sum_dtype};
 use firebox_core::{
     Backend, Context, DType, Distance, Host, HostTensor, Result, Tensor as _, ensure,
 };
 
 use crate::BurnTensor;
-use crate::host::{burn_dtype, to_data, to_host};
+use crate::host::{burn_dtype, to_data, to_host, to_host_later};
 use crate::tensor::Flat;
 
 /// A device of the Burn backend `B` as a firebox [`Backend`]. In training, `B` is the inner backend.
@@ -25,6 +27,26 @@ impl<B: BurnBackend> Burn<B> {
     /// The device.
     pub fn device(&self) -> &B::Device {
         &self.device
+    }
+
+    fn transact(&self, tensors: &[BurnTensor<B>]) -> Result<Vec<HostTensor>> {
+        let flats = tensors.iter().filter_map(BurnTensor::flat);
+        let transaction = flats.fold(Transaction::default(), |all, flat| match flat {
+            Flat::Float(flat) => all.register(flat),
+            Flat::Int(flat) => all.register(flat),
+            Flat::Bool(flat) => all.register(flat),
+        });
+        // Without a tensor, Burn cannot tell which device to ask.
+        let is_empty = |tensor: &BurnTensor<B>| tensor.shape().contains(&0);
+        let read =
+            if tensors.iter().all(is_empty) { Ok(vec![]) } else { transaction.try_execute() };
+        let mut read = read.context(|| format!("cannot read from {}", self.name))?.into_iter();
+        let to_host =
+            |tensor: &BurnTensor<B>| match if is_empty(tensor) { None } else { read.next() } {
+                Some(data) => to_host(data, tensor.shape()),
+                None => HostTensor::from_bytes(tensor.dtype(), tensor.shape(), []),
+            };
+        tensors.iter().map(to_host).collect()
     }
 }
 
@@ -66,23 +88,13 @@ impl<B: BurnBackend> Backend for Burn<B> {
     }
 
     fn read_many(&self, tensors: &[BurnTensor<B>]) -> Result<Vec<HostTensor>> {
-        let flats = tensors.iter().filter_map(BurnTensor::flat);
-        let transaction = flats.fold(Transaction::default(), |all, flat| match flat {
-            Flat::Float(flat) => all.register(flat),
-            Flat::Int(flat) => all.register(flat),
-            Flat::Bool(flat) => all.register(flat),
+        // A read in main memory is a mere copy, which a checkpoint can leave to its own thread.
+        let floats = tensors.iter().map(|tensor| {
+            let is_float = tensor.dtype().is_float();
+            let floats = (self.is_cpu() && is_float).then(|| tensor.floats()).flatten()?;
+            Some(to_host_later(tensor.dtype(), tensor.shape(), || floats.into_data()))
         });
-        // Without a tensor, Burn cannot tell which device to ask.
-        let is_empty = |tensor: &BurnTensor<B>| tensor.shape().contains(&0);
-        let read =
-            if tensors.iter().all(is_empty) { Ok(vec![]) } else { transaction.try_execute() };
-        let mut read = read.context(|| format!("cannot read from {}", self.name))?.into_iter();
-        let to_host =
-            |tensor: &BurnTensor<B>| match if is_empty(tensor) { None } else { read.next() } {
-                Some(data) => to_host(data, tensor.shape()),
-                None => HostTensor::from_bytes(tensor.dtype(), tensor.shape(), []),
-            };
-        tensors.iter().map(to_host).collect()
+        floats.collect::<Option<_>>().map_or_else(|| self.transact(tensors), Ok)
     }
 
     fn is_cpu(&self) -> bool {
@@ -122,7 +134,11 @@ impl<B: BurnBackend> Backend for Burn<B> {
     }
 
     fn count_non_finite(&self, x: &BurnTensor<B>) -> Result<BurnTensor<B>> {
-        let count = match x.floats() {
+        // A finite sum clears a tensor in one pass, where reading that sum costs no wait.
+        let is_clear = |xs: &Tensor<B, 1>| {
+            self.is_cpu() && xs.clone().sum().into_scalar().elem::<f64>().is_finite()
+        };
+        let count = match x.floats().filter(|xs| !is_clear(xs)) {
             Some(xs) => xs.is_finite().bool_not().int().sum(),
             None => Tensor::zeros([1], &self.device),
         };

@@ -1,6 +1,6 @@
 use std::borrow::Cow;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use crate::{DType, Element, Result, Tensor, bail, ensure};
 
@@ -28,6 +28,14 @@ impl<E: Element> AsRef<[u8]> for Elements<E> {
     }
 }
 
+struct Deferred<B, F>(LazyLock<B, F>);
+
+impl<B: AsRef<[u8]>, F: FnOnce() -> B> AsRef<[u8]> for Deferred<B, F> {
+    fn as_ref(&self) -> &[u8] {
+        (*self.0).as_ref()
+    }
+}
+
 impl HostTensor {
     /// A tensor of `values`. Fails unless they fill `shape` exactly.
     pub fn new<E: Element>(shape: impl Into<Vec<usize>>, values: Vec<E>) -> Result<Self> {
@@ -51,6 +59,17 @@ impl HostTensor {
         bytes: impl AsRef<[u8]> + Send + Sync + 'static,
     ) -> Result<Self> {
         Self { dtype, shape: Vec::new(), bytes: Arc::new(bytes) }.reshape(shape)
+    }
+
+    /// A tensor whose bytes `fetch` copies when they are first needed, on whichever thread that is.
+    /// They must fill `shape`, which cannot be checked here.
+    #[doc(hidden)]
+    pub fn deferred<B: AsRef<[u8]> + Send + Sync + 'static>(
+        dtype: DType,
+        shape: &[usize],
+        fetch: impl FnOnce() -> B + Send + 'static,
+    ) -> Self {
+        Self { dtype, shape: shape.into(), bytes: Arc::new(Deferred(LazyLock::new(fetch))) }
     }
 
     /// A tensor of `values` rounded to `dtype`. Fails for the 8-bit floats.

@@ -4,11 +4,11 @@ import contextlib
 import gzip
 import importlib.util
 import io
+import json
 import statistics
 import sys
 import time
 import types
-from argparse import Namespace
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from unittest import mock
@@ -106,11 +106,12 @@ def write_dumps(folder: str) -> float:
 
     def write() -> None:
         for index in range(200):
-            name = f"forward_pass_id=1___rank=0___dump_index={index + 1}___name=layer{index}.pt"
+            tags = {"step": 0, "rank": 0, "dump_index": index + 1, "name": f"layer{index}"}
+            name = "___".join(f"{key}={value}" for key, value in tags.items()) + ".pt"
             baseline = torch.randn(1000, 1000)
             for side, tensor in ("baseline", baseline), ("target", baseline * (1 + 1e-7)):
                 (Path(folder) / side).mkdir(exist_ok=True)
-                torch.save(tensor, Path(folder) / side / name)
+                torch.save({"value": tensor, "meta": tags}, Path(folder) / side / name)
 
     return seconds(write)
 
@@ -123,22 +124,17 @@ def compare(folder: str) -> float:
     package = types.ModuleType("sglang")
     package.__path__ = list(installed.submodule_search_locations or [])
     sys.modules["sglang"] = package
-    from sglang.srt.debug_utils import dump_comparator
+    sys.modules["zmq"] = mock.Mock()
+    for part in "managers.io_struct", "runtime_context", "utils":
+        sys.modules[f"sglang.srt.{part}"] = mock.Mock(get_device=lambda: "cpu")
+    from sglang.srt.debug_utils.comparator import entrypoint
 
-    options = Namespace(
-        baseline_path=f"{folder}/baseline",
-        target_path=f"{folder}/target",
-        start_id=0,
-        end_id=10,
-        baseline_start_id=0,
-        diff_threshold=1e-3,
-        filter=None,
-    )
-    # It moves each tensor to a GPU, and this is a comparison of CPUs.
-    on_cpu = mock.patch.object(Tensor, "cuda", lambda tensor: tensor)
-    with on_cpu, contextlib.redirect_stdout(io.StringIO()) as report:
-        taken = seconds(lambda: dump_comparator.main(options))
-    assert report.getvalue().count("Check:") == 200, "it skipped tensors"
+    sides = ["--baseline-path", f"{folder}/baseline", "--target-path", f"{folder}/target"]
+    options = entrypoint.parse_args([*sides, "--report-path=", "--output-format=json"])
+    with contextlib.redirect_stdout(io.StringIO()) as report:
+        taken = seconds(lambda: entrypoint.run(options))
+    summary = json.loads(report.getvalue().splitlines()[-1])
+    assert summary["passed"] == 200, summary
     return taken
 
 
