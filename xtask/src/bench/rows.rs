@@ -157,9 +157,9 @@ impl Programs {
     }
 }
 
-/// In the dev profile, with fusion: an optimised build of wgpu takes half an hour.
+/// In the dev profile and without fusion: an optimised build of wgpu takes half an hour.
 fn wgpu(habits: &[&str]) -> Result<f64> {
-    let program = Build::with(&["bench", "wgpu", "fusion"]).bin("firebox-bench")?;
+    let program = Build::with(&["bench", "wgpu"]).bin("firebox-bench")?;
     number(Command::new(program).arg("wgpu").args(habits))
 }
 
