@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
-use crate::process::Run;
+use crate::process::{Run, quiet_mesa};
 
 /// Names one set of features for every build, so that Burn is compiled only once. CI sets it.
 pub(crate) const FEATURES: &str = "FIREBOX_FEATURES";
@@ -40,6 +40,7 @@ pub(crate) fn fresh_dir(name: &str) -> Result<PathBuf> {
 pub(crate) fn cargo() -> Command {
     let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     command.current_dir(root()).env("CARGO_TARGET_DIR", target_dir());
+    quiet_mesa(&mut command);
     // `cargo run` sets these for xtask. Build scripts that watch them would run again.
     let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
     for name in names.filter(|n| n.starts_with("CARGO_PKG_") || n.starts_with("CARGO_MANIFEST_")) {

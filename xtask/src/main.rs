@@ -19,8 +19,6 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::process::Failed;
-
 /// firebox's chores.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
@@ -49,11 +47,6 @@ fn main() -> ExitCode {
         Task::PackageCheck(task) => task.run(),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
-    match error.downcast_ref::<Failed>() {
-        Some(failed) if failed.has_explained => ExitCode::from(failed.code()),
-        _ => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
 }

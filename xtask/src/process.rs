@@ -1,40 +1,16 @@
 //! Running other programs.
 
-use std::fmt;
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus, Stdio};
 
-use anyhow::{Context, Result};
-
-/// A program ended badly.
-#[derive(Debug)]
-pub(crate) struct Failed {
-    program: String,
-    status: ExitStatus,
-    /// Whether its own last words are all that the user needs.
-    pub(crate) has_explained: bool,
-}
-
-impl Failed {
-    pub(crate) fn code(&self) -> u8 {
-        self.status.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(1)
-    }
-}
-
-impl fmt::Display for Failed {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "`{}` ended with {}", self.program, self.status)
-    }
-}
-
-impl std::error::Error for Failed {}
+use anyhow::{Context, Result, bail};
 
 /// Ways to run a command to its end, each of which fails if the command does.
 pub(crate) trait Run {
     /// Shows its output.
     fn run(&mut self) -> Result<()>;
 
-    /// Like [`run`](Self::run), and takes over its exit code without a further word.
+    /// Becomes the command, so that signals reach it and its exit code is ours.
     fn hand_over(&mut self) -> Result<()>;
 
     /// Returns its standard output.
@@ -44,17 +20,23 @@ pub(crate) trait Run {
 impl Run for Command {
     fn run(&mut self) -> Result<()> {
         let status = self.status().with_context(|| cannot_start(self))?;
-        check(self, status, false)
+        check(self, status)
     }
 
+    #[cfg(unix)]
+    fn hand_over(&mut self) -> Result<()> {
+        Err(std::os::unix::process::CommandExt::exec(self)).with_context(|| cannot_start(self))
+    }
+
+    #[cfg(not(unix))]
     fn hand_over(&mut self) -> Result<()> {
         let status = self.status().with_context(|| cannot_start(self))?;
-        check(self, status, status.code().is_some())
+        std::process::exit(status.code().unwrap_or(1))
     }
 
     fn read(&mut self) -> Result<String> {
         let output = self.stderr(Stdio::inherit()).output().with_context(|| cannot_start(self))?;
-        check(self, output.status, false)?;
+        check(self, output.status)?;
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     }
 }
@@ -63,13 +45,13 @@ fn cannot_start(command: &Command) -> String {
     format!("cannot start `{}`", command.get_program().display())
 }
 
-fn check(command: &Command, status: ExitStatus, has_explained: bool) -> Result<()> {
+fn check(command: &Command, status: ExitStatus) -> Result<()> {
     if status.success() {
         return Ok(());
     }
     let words = [command.get_program()].into_iter().chain(command.get_args());
     let program = Vec::from_iter(words.map(|word| word.to_string_lossy())).join(" ");
-    Err(Failed { program, status, has_explained }.into())
+    bail!("`{program}` ended with {status}")
 }
 
 /// Where `program` is on the `PATH`.
@@ -82,4 +64,11 @@ pub(crate) fn find(program: &str) -> Option<PathBuf> {
 /// Like [`find`], with an error that says how to get the program.
 pub(crate) fn require(program: &str, remedy: &str) -> Result<PathBuf> {
     find(program).with_context(|| format!("`{program}` is not installed: {remedy}"))
+}
+
+/// Keeps Mesa's Vulkan from printing an error about Wayland, which means nothing without a screen.
+pub(crate) fn quiet_mesa(command: &mut Command) {
+    if std::env::var_os("XDG_RUNTIME_DIR").is_none() {
+        command.env("XDG_RUNTIME_DIR", std::env::temp_dir());
+    }
 }

@@ -5,7 +5,7 @@ use anyhow::Result;
 use clap::{Parser, ValueEnum};
 
 use crate::cargo::{Build, Profile};
-use crate::process::{Run, require};
+use crate::process::{Run, quiet_mesa, require};
 
 /// Trains a network on the digits or on Fashion-MNIST, and prints its held-out accuracy.
 #[derive(Parser)]
@@ -22,16 +22,16 @@ pub(crate) struct Train {
     /// The network [default: cnn].
     #[arg(long, value_parser = ["mlp", "cnn"])]
     model: Option<String>,
-    /// How many epochs to train.
+    /// How many epochs to train [default: 12 for the digits, 5 for Fashion-MNIST].
     #[arg(long, value_name = "N")]
     epochs: Option<OsString>,
     /// The seed of all randomness [default: 0].
     #[arg(long, value_name = "N")]
     seed: Option<OsString>,
-    /// The folder for the summary, logs and checkpoints. A run that it holds is resumed.
+    /// The folder for the summary, logs and checkpoints [default: runs/train].
     #[arg(long, value_name = "DIR")]
     out: Option<OsString>,
-    /// Saves a checkpoint every N iterations.
+    /// Saves a checkpoint every N iterations. The same command then resumes the run.
     #[arg(long, value_name = "N")]
     checkpoint_every: Option<OsString>,
     /// Trains in N processes under mpirun, with the same global batch size.
@@ -95,10 +95,7 @@ impl Train {
             None => Command::new(program),
         };
 
-        if std::env::var_os("XDG_RUNTIME_DIR").is_none() {
-            // Without it, Mesa prints an error about Wayland that means nothing here.
-            command.env("XDG_RUNTIME_DIR", std::env::temp_dir());
-        }
+        quiet_mesa(&mut command);
         command.args(["--backend", backend]).args(self.profile.then_some("--profile"));
         for (name, value) in [
             ("--data=", self.data.map(OsString::from)),

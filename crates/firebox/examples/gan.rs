@@ -113,6 +113,6 @@ fn main() -> firebox::Result<()> {
     if engine.run(circle, Limit::iterations(steps))? == Outcome::Interrupted {
         return Ok(());
     }
-    print!("{}", engine.state().metrics());
+    println!("{}", engine.state().metrics());
     write_weights(out.join("weights.safetensors"), &engine.user().generator.model().read_weights()?)
 }

@@ -39,10 +39,12 @@ pub fn main(train: impl FnOnce(&Options, Images) -> Result<ExitCode>) -> ExitCod
 /// Decays with each epoch, whatever their number, so that a finished run can be extended.
 pub fn learning_rate(options: &Options, images: &Images) -> impl Schedule + use<> {
     let batches = images.train.len().div_ceil(options.batch_size()) as u64;
-    match options.data {
-        DataSet::Digits => schedule::step_decay(5e-3, 0.8, batches),
-        DataSet::FashionMnist => schedule::step_decay(2e-3, 0.6, batches),
-    }
+    let (first, factor) = match (options.data, options.model) {
+        (DataSet::Digits, Network::Cnn) => (5e-3, 0.8),
+        (DataSet::Digits, Network::Mlp) => (3e-2, 0.8),
+        (DataSet::FashionMnist, _) => (2e-3, 0.6),
+    };
+    schedule::step_decay(first, factor, batches)
 }
 
 /// Trains, validates after each epoch, and writes the logs and the summary.
