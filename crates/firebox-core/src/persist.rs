@@ -7,7 +7,7 @@ use crate::{Error, Record, Result, ensure};
 
 /// State that a checkpoint can save and load.
 ///
-/// Numbers, strings, vectors and tuples have it. [`Plain`] gives it to any serde type, and
+/// Numbers, strings, options, vectors and tuples have it. [`Plain`] gives it to any serde type, and
 /// [`persist_fields!`](crate::persist_fields) to a struct whose fields have it.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be saved in a checkpoint",
@@ -128,7 +128,19 @@ macro_rules! persist_as_value {
     )*};
 }
 
-persist_as_value!((), bool, u32, u64, usize, i32, i64, f32, f64, String);
+persist_as_value!((), bool, u8, u16, u32, u64, usize, i8, i16, i32, i64, isize, f32, f64, String);
+
+impl<T: Serialize + DeserializeOwned> Persist for Option<T> {
+    fn save(&self) -> Result<Record> {
+        // As a list, since CBOR has one null for `None` and `Some(None)`.
+        Record::new().with(VALUE, self.as_slice())
+    }
+
+    fn load(&mut self, record: &Record) -> Result<()> {
+        *self = record.get::<Vec<T>>(VALUE)?.pop();
+        Ok(())
+    }
+}
 
 /// Loads each element in place, so the lengths must match. A list that grows belongs in [`Plain`].
 impl<P: Persist> Persist for Vec<P> {
@@ -165,6 +177,15 @@ fn check_length(held: usize, record: &Record) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_option_comes_back_whatever_it_held() {
+        for saved in [None, Some(None), Some(Some(0.5))] {
+            let mut loaded = Some(Some(1.0));
+            loaded.load(&saved.save().unwrap()).unwrap();
+            assert_eq!(loaded, saved);
+        }
+    }
 
     #[test]
     fn nested_state_loads_in_place() {

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use firebox_core::{Error, Persist, Result};
 use firebox_events::{HandlerId, Trigger};
 
-use crate::{Cx, Metrics, Outcome, Saved, Snapshot};
+use crate::{Cx, Metrics, Outcome, Restored, Snapshot};
 
 /// A handler with a name, a stage and, if it likes, state that checkpoints keep.
 ///
@@ -95,7 +95,7 @@ pub trait Attachment<B, U, T, O> {
 
     /// For a store of snapshots: the one to go on from, if any. It is asked before each run that
     /// does not continue an interrupt, and loads the user's state itself.
-    fn restore(&mut self, cx: &mut Cx<'_, B, U, T, O>) -> Result<Option<Saved>> {
+    fn restore(&mut self, cx: &mut Cx<'_, B, U, T, O>) -> Result<Option<Restored>> {
         Ok(None)
     }
 
@@ -118,7 +118,7 @@ pub enum Stage {
     Observe = 0,
     /// Completes the optimizer's work.
     Optimize = 10,
-    /// Follows the weights or sets values for the step, as averages and schedules do.
+    /// Sets values for the step, as schedules do.
     Update = 20,
     /// Computes metrics from the outputs.
     Measure = 30,

@@ -214,6 +214,7 @@ impl<B, U, T, O> Cx<'_, B, U, T, O> {
 
     /// Says whether metrics whose names begin with `prefix` are yet to come. While they are,
     /// [`Metrics::check_name`] lets such names pass. Snapshots do not keep this.
+    #[doc(hidden)]
     pub fn announce_metrics(&mut self, prefix: &str, are_to_come: bool) {
         self.run.state.metrics.announce(prefix, are_to_come);
     }

@@ -155,6 +155,7 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
 
     /// Makes this engine one of several ranks that each go through their share of the data at
     /// their own pace, without padding. They meet only to merge metrics.
+    #[doc(hidden)]
     pub fn evaluate_on_ranks(&mut self, communicator: Communicator) {
         self.lent.run.communicator = communicator;
         self.settings.has_communicator = true;

@@ -53,7 +53,7 @@ pub use limit::Limit;
 pub use metrics::{Metrics, Reading};
 pub use random::Stream;
 pub use refusal::Refusal;
-pub use restore::Saved;
+pub use restore::Restored;
 pub use snapshot::Snapshot;
 pub use source::{Position, Source};
 pub use state::State;

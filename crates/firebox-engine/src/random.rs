@@ -1,14 +1,12 @@
 //! Randomness as a function of position. Saved runs depend on every formula in this file.
 
-use std::convert::Infallible;
-
 use rand_chacha::ChaCha8Rng;
-use rand_chacha::rand_core::{Rng, SeedableRng, TryRng};
+use rand_chacha::rand_core::{Rng, SeedableRng};
 
 /// Random numbers that depend only on a seed, a purpose and a position.
 ///
-/// Its own methods give the same numbers in every release of firebox. It is also a generator for
-/// the `rand` crate.
+/// It gives the same numbers in every release of firebox. For other distributions, seed a generator
+/// of the `rand` crate with its [`bits`](Self::bits).
 ///
 /// ```
 /// use firebox_engine::Stream;
@@ -58,22 +56,6 @@ impl Stream {
         for last in (1..items.len()).rev() {
             items.swap(last, self.below(last + 1));
         }
-    }
-}
-
-impl TryRng for Stream {
-    type Error = Infallible;
-
-    fn try_next_u32(&mut self) -> Result<u32, Infallible> {
-        self.0.try_next_u32()
-    }
-
-    fn try_next_u64(&mut self) -> Result<u64, Infallible> {
-        self.0.try_next_u64()
-    }
-
-    fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> Result<(), Infallible> {
-        self.0.try_fill_bytes(bytes)
     }
 }
 
@@ -138,12 +120,6 @@ mod tests {
         let draws: Vec<f64> = (0..20_000).map(|_| stream.normal()).collect();
         let moment = |power| draws.iter().map(|x| x.powi(power)).sum::<f64>() / 20_000.0;
         assert!(moment(1).abs() < 0.03 && (moment(2) - 1.0).abs() < 0.04);
-    }
-
-    #[test]
-    fn it_is_a_generator_for_rand() {
-        use rand::RngExt;
-        assert!((3..9).contains(&Stream::new(0, "rand", [0; 3]).random_range(3..9)));
     }
 
     /// A checkpoint resumes exactly only while these hold.

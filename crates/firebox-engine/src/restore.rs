@@ -14,7 +14,7 @@ use crate::{Data, Engine, Limit, Outcome, Start, State};
 /// The [records](crate::Snapshot::record) of a snapshot to go on from.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub enum Saved {
+pub enum Restored {
     /// This rank's record, from a run with as many ranks as this one.
     Own(Record),
     /// Each rank's record, from a run with another number of ranks.
@@ -22,7 +22,7 @@ pub enum Saved {
 }
 
 impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
-    pub(crate) fn ask_for_snapshot(&mut self) -> Result<Option<Saved>> {
+    pub(crate) fn ask_for_snapshot(&mut self) -> Result<Option<Restored>> {
         for Lent { id, mut attachment, .. } in attachments(&self.hooks) {
             let mut cx = self.lent.cx(&self.hooks, Call { handler: Some(id), ..Call::default() });
             if let Some(saved) = attachment.restore(&mut cx)? {
@@ -34,7 +34,7 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
 
     pub(crate) fn restore(
         &mut self,
-        saved: &Saved,
+        saved: &Restored,
         data: Option<Data<'e, T>>,
         limit: Limit,
     ) -> Result<Beginning> {
@@ -44,18 +44,18 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
 
     fn try_restore(
         &mut self,
-        saved: &Saved,
+        saved: &Restored,
         data: Option<Data<'e, T>>,
         limit: Limit,
     ) -> Result<Beginning> {
         let records: Vec<&Record> = match saved {
-            Saved::Own(record) => vec![record],
-            Saved::OtherRanks(records) => records.iter().collect(),
+            Restored::Own(record) => vec![record],
+            Restored::OtherRanks(records) => records.iter().collect(),
         };
         let Some(first) = records.first() else { bail!("it holds no rank's state") };
         let stored: SavedLoop = first.get(LOOP)?;
         let state = self.restored_state(&stored, data.as_ref(), limit)?;
-        let newcomers = self.load_attachments(&records, matches!(saved, Saved::Own(_)))?;
+        let newcomers = self.load_attachments(&records, matches!(saved, Restored::Own(_)))?;
 
         self.lent.run.state = state;
         if let Some(data) = data {

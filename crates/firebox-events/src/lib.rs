@@ -18,5 +18,7 @@ mod trigger;
 pub use event::builtin::{self, *};
 pub use event::{Counter, Event};
 pub use filter::ZeroFilter;
-pub use registry::{HandlerId, Registry};
+pub use registry::HandlerId;
+#[doc(hidden)]
+pub use registry::Registry;
 pub use trigger::Trigger;

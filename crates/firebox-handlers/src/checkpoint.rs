@@ -6,9 +6,9 @@ mod signals;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use firebox_checkpoint::{Goal, Store, Summary};
+use firebox_checkpoint::{Goal, Saved, Store, Summary};
 use firebox_core::{Backend, Context, Error, Persist, Record, Result, ensure, warning};
-use firebox_engine::{Attachment, Cx, Outcome, Saved, Snapshot, Stage, Start, State};
+use firebox_engine::{Attachment, Cx, Outcome, Restored, Snapshot, Stage, Start, State};
 use firebox_events::{
     COMPLETED, EPOCH_COMPLETED, ITERATION_COMPLETED, STARTED, TERMINATE, Trigger,
 };
@@ -66,7 +66,7 @@ pub struct Checkpoint {
     signal: Option<i32>,
     last_save: Instant,
     /// On rank 0: the checkpoint that was restored, until the user has been told.
-    origin: Option<firebox_checkpoint::Saved>,
+    origin: Option<Saved>,
     /// On rank 0: the newest checkpoint when the last call of `run` returned.
     newest: Option<PathBuf>,
     /// The iteration at which the last call of `run` finished or was terminated.
@@ -166,7 +166,7 @@ impl Checkpoint {
     /// The folder was not locked during the pause, so another run may have gone on in it.
     fn reopen(&mut self) -> Result<()> {
         self.store = Some(self.open()?);
-        let newest = firebox_checkpoint::Saved::list(&self.folder)?.pop();
+        let newest = Saved::list(&self.folder)?.pop();
         ensure!(
             newest.is_none() || newest == self.newest,
             "another run has saved in {} while this one was paused",
@@ -238,7 +238,7 @@ impl<B: Backend, U: Persist, T, O> Attachment<B, U, T, O> for Checkpoint {
         Stage::Report
     }
 
-    fn restore(&mut self, cx: &mut Cx<'_, B, U, T, O>) -> Result<Option<Saved>> {
+    fn restore(&mut self, cx: &mut Cx<'_, B, U, T, O>) -> Result<Option<Restored>> {
         let (rank, size) = (cx.communicator().rank(), cx.communicator().size());
         if rank == 0 {
             self.store = Some(self.open()?);
@@ -263,8 +263,8 @@ impl<B: Backend, U: Persist, T, O> Attachment<B, U, T, O> for Checkpoint {
             format!("cannot resume from the checkpoint in {}", self.folder.display())
         })?;
         Ok(Some(match records.len() == size {
-            true => Saved::Own(records[rank].clone()),
-            false => Saved::OtherRanks(records.to_vec()),
+            true => Restored::Own(records[rank].clone()),
+            false => Restored::OtherRanks(records.to_vec()),
         }))
     }
 
@@ -341,7 +341,7 @@ impl<B: Backend, U: Persist, T, O> Attachment<B, U, T, O> for Checkpoint {
         if self.store.is_none() {
             return Ok(());
         }
-        self.newest = firebox_checkpoint::Saved::list(&self.folder)?.pop();
+        self.newest = Saved::list(&self.folder)?.pop();
         match (&self.origin, self.signal, &mut self.best) {
             (Some(origin), ..) => notice::nothing_to_train(origin, outcome),
             (_, Some(signal), _) if !has_ended => notice::stopped_by(signal, cx.iteration()),

@@ -171,6 +171,7 @@ impl<M: Model> Learner<M> {
     }
 
     /// Puts another schedule in place, and returns the old one.
+    #[doc(hidden)]
     pub fn replace_schedule(&mut self, schedule: Box<dyn Schedule>) -> Box<dyn Schedule> {
         std::mem::replace(&mut self.schedule, schedule)
     }
@@ -188,6 +189,7 @@ impl<M: Model> Learner<M> {
     }
 
     /// Gives every rank the buffers of rank 0, such as BatchNorm's statistics.
+    #[doc(hidden)]
     pub fn share_buffers(&mut self) -> Result<()> {
         let Some(communicator) = self.communicator()? else { return Ok(()) };
         let trainable = self.model.trainable();

@@ -68,7 +68,8 @@ pub fn from_fn(value: impl Fn(u64) -> f64) -> impl Schedule {
     Formula(move |step| Ok(value(step)))
 }
 
-/// A scheduler that yields one value after another, as Burn's do: `stepped(scheduler, LrScheduler::step)`.
+/// A scheduler that yields one value after another, as Burn's do. `next` is
+/// `|rates| rates.step().base()` on Burn 0.22, and `LrScheduler::step` on 0.21.
 ///
 /// After a resume, a clone of the scheduler is stepped up to the current step.
 pub fn stepped<S: Clone>(scheduler: S, next: impl Fn(&mut S) -> f64) -> impl Schedule {

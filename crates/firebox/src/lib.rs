@@ -51,7 +51,7 @@ pub use firebox_core::{
 pub use firebox_data::{Dataset, Loader};
 pub use firebox_engine::{
     Attachment, Counters, Cx, Data, Engine, Handle, IntoData, Limit, Metrics, Outcome, Position,
-    Reading, Refusal, Saved, Snapshot, Source, Stage, Start, State, Stream,
+    Reading, Refusal, Restored, Snapshot, Source, Stage, Start, State, Stream,
 };
 pub use firebox_learner::{Learner, Schedule, schedule};
 

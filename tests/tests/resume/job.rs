@@ -10,7 +10,6 @@ use firebox::metrics::Mean;
 use firebox::prelude::*;
 use firebox::{Backend, BoxError, Cx, Host, IntoData, Result, Stream};
 use firebox_core::testing::LineModel;
-use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
 pub(crate) type Batch = Vec<(f64, f64)>;
@@ -166,7 +165,7 @@ impl Job {
         let learner = learner.accumulate(self.accumulate).clip_norm(4.0).average(0.5);
         let trained = Trained { learner, noise: 0.0, journal: Plain::default() };
         let trainer = Engine::new(host, trained, move |cx, batch: &Batch| {
-            let drawn = cx.backend().random() - cx.rng("noise").random::<f64>();
+            let drawn = cx.backend().random() - cx.rng("noise").uniform();
             cx.user.journal.push(format!("{batch:?} {drawn}"));
             let noisy = Vec::from_iter(batch.iter().map(|&(x, y)| (x, y + cx.user.noise * drawn)));
             let loss = cx.user.learner.module().loss(&noisy);
@@ -244,14 +243,14 @@ impl Job {
         let batches = Vec::from_iter(points.chunks(self.batch_size).map(<[_]>::to_vec));
         match self.feed {
             Feed::Loader { workers } => {
-                let jitter = |(x, y), stream: &mut Stream| (x, y + stream.random::<f64>() / 100.0);
+                let jitter = |(x, y), stream: &mut Stream| (x, y + stream.uniform() / 100.0);
                 let loader = Loader::new(points, self.batch_size).shuffle().workers(workers);
                 loader.augment(jitter).into_data()
             }
             Feed::Collection => batches.into_data(),
             Feed::OfUnknownLength => Data::stream(move || batches.clone()),
             Feed::ReadOnce => Data::once((1..).map(|index| vec![point(1.0 / f64::from(index))])),
-            Feed::Generated => Data::generate(|stream| Ok(vec![point(stream.random())])),
+            Feed::Generated => Data::generate(|stream| Ok(vec![point(stream.uniform())])),
         }
     }
 }

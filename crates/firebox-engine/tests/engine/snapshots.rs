@@ -2,7 +2,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use firebox_core::{Host, Persist, Record, Result};
-use firebox_engine::{Attachment, Data, IntoData, Limit, Outcome, Saved, Snapshot, Stage};
+use firebox_engine::{Attachment, Data, IntoData, Limit, Outcome, Restored, Snapshot, Stage};
 use firebox_events::builtin::*;
 use firebox_events::{Event, Trigger};
 
@@ -38,10 +38,10 @@ impl Attachment<Host, Vec<String>, u32, u32> for Store {
         Ok(())
     }
 
-    fn restore(&mut self, cx: &mut DiaryCx<'_>) -> Result<Option<Saved>> {
+    fn restore(&mut self, cx: &mut DiaryCx<'_>) -> Result<Option<Restored>> {
         let Some((record, notes)) = self.from.take() else { return Ok(None) };
         *cx.user = notes;
-        Ok(Some(Saved::Own(record)))
+        Ok(Some(Restored::Own(record)))
     }
 
     fn keep(&mut self, cx: &mut DiaryCx<'_>, snapshot: &Snapshot) -> Result<()> {

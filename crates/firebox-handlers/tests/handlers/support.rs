@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use firebox_core::testing::LineModel;
 use firebox_core::{Backend, Host, HostTensor, Persist, Record, Result};
-use firebox_engine::{Attachment, Cx, Engine, Limit, Saved, Snapshot};
+use firebox_engine::{Attachment, Cx, Engine, Limit, Restored, Snapshot};
 use firebox_events::{EPOCH_COMPLETED, ITERATION_COMPLETED, Trigger};
 use firebox_handlers::{Validate, trainer};
 use firebox_learner::{Learner, Schedule};
@@ -45,10 +45,10 @@ impl<B, U: Persist, T, O> Attachment<B, U, T, O> for Shelf {
         Ok(())
     }
 
-    fn restore(&mut self, cx: &mut Cx<'_, B, U, T, O>) -> Result<Option<Saved>> {
+    fn restore(&mut self, cx: &mut Cx<'_, B, U, T, O>) -> Result<Option<Restored>> {
         let Some(record) = self.resume_from.take() else { return Ok(None) };
         record.load_part("user", cx.user)?;
-        Ok(Some(Saved::Own(record)))
+        Ok(Some(Restored::Own(record)))
     }
 
     fn keep(&mut self, cx: &mut Cx<'_, B, U, T, O>, snapshot: &Snapshot) -> Result<()> {
