@@ -22,7 +22,8 @@ const BACKENDS: [&str; 8] = [
 /// Uses the committed firebox from outside the checkout, as users will.
 ///
 /// A new crate runs the README's program, and the installed `firebox` reads its checkpoints: once
-/// from a git URL and once from the archives of `cargo package`. Then each backend builds alone.
+/// from a git URL and once from the archives of `cargo package`. Then each backend's feature is
+/// compiled alone, short of linking.
 #[derive(clap::Args)]
 pub(crate) struct PackageCheck {}
 
@@ -47,6 +48,8 @@ impl PackageCheck {
                 "--examples",
                 "--no-default-features",
             ]);
+            // Burn's CUDA backend downloads LLVM as it builds, unless told that it will not link.
+            check.envs((features == "cuda").then_some(("DOCS_RS", "1")));
             check.args(["--features", features]).run()?;
         }
         println!("firebox works from git and from its archives, and each backend builds alone");
