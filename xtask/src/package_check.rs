@@ -8,11 +8,10 @@ use crate::cargo::{cargo, root, target_dir};
 use crate::process::Run;
 
 /// With the last two, as users build for a GPU.
-const BACKENDS: [&str; 8] = [
+const BACKENDS: [&str; 7] = [
     "flex",
     "ndarray",
     "wgpu",
-    "cuda",
     "burn021-ndarray",
     "burn021-wgpu",
     "wgpu,fusion,autotune",
@@ -25,7 +24,11 @@ const BACKENDS: [&str; 8] = [
 /// from a git URL and once from the archives of `cargo package`. Then each backend's feature is
 /// compiled alone, short of linking.
 #[derive(clap::Args)]
-pub(crate) struct PackageCheck {}
+pub(crate) struct PackageCheck {
+    /// Also compiles `cuda`, for which Burn's build downloads LLVM from the internet.
+    #[arg(long)]
+    cuda: bool,
+}
 
 impl PackageCheck {
     pub(crate) fn run(self) -> Result<()> {
@@ -38,7 +41,7 @@ impl PackageCheck {
         let program = unpack_archives(&folder)?.join(format!("firebox-cli-{version}"));
         try_out(&folder, &format!("{version:?}"), &["--path", &program.to_string_lossy()])?;
 
-        for features in BACKENDS {
+        for features in BACKENDS.into_iter().chain(self.cuda.then_some("cuda")) {
             eprintln!("== {features} alone");
             let mut check = cargo();
             check.args([
@@ -48,11 +51,12 @@ impl PackageCheck {
                 "--examples",
                 "--no-default-features",
             ]);
-            // Burn's CUDA backend downloads LLVM as it builds, unless told that it will not link.
-            check.envs((features == "cuda").then_some(("DOCS_RS", "1")));
             check.args(["--features", features]).run()?;
         }
-        println!("firebox works from git and from its archives, and each backend builds alone");
+        if !self.cuda {
+            println!("skipped `cuda`: --cuda adds it");
+        }
+        println!("firebox works from git and from its archives, and these backends build alone");
         Ok(())
     }
 }
