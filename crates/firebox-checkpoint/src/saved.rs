@@ -1,26 +1,24 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use firebox_core::{Context, HostTensor, Result, Tensors, bail};
+use firebox_core::{Context, HostTensor, Record, Result, Tensors, bail};
 
 use crate::fault::{damaged, is_damage};
 use crate::manifest::{MANIFEST, Manifest, OTHER_TENSORS, SEAL, TREE, WEIGHTS};
+use crate::snapshot::Snapshot;
 use crate::tree::Parts;
-use crate::{Snapshot, Summary, names, retention, tensor_file};
+use crate::{Summary, names, retention, tensor_file};
 
 /// A checkpoint on disk. Reading takes no lock and changes nothing, so a live run can be read.
 ///
 /// ```
-/// use firebox_checkpoint::{Saved, Snapshot, Store, Summary};
-/// use firebox_core::Record;
+/// use firebox_checkpoint::Saved;
 ///
-/// # let temporary = tempfile::tempdir()?;
-/// # let run = temporary.path();
-/// # let state = Record::new().with("seen", &7)?;
-/// # Store::open(run)?.save(Snapshot::new(Summary::new(500, 2), vec![state])?)?;
-/// let latest = Saved::latest(run)?;
-/// assert_eq!(latest.summary().iteration, 500);
-/// assert_eq!(latest.read()?.ranks()[0].get::<u32>("seen")?, 7);
+/// # let run = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1");
+/// let best = Saved::best(run)?;
+/// assert_eq!(best.summary().iteration, 500);
+/// assert_eq!(best.summary().metrics["val/accuracy"], 0.975);
+/// assert!(best.weights()?.contains_key("linear.weight"));
 /// # Ok::<(), firebox_core::Error>(())
 /// ```
 #[derive(Clone, Debug)]
@@ -121,8 +119,14 @@ impl Saved {
         self.tensors(WEIGHTS)
     }
 
-    /// Reads and checks everything.
-    pub fn read(&self) -> Result<Snapshot> {
+    /// Reads and checks everything, and returns the state of each rank, in rank order.
+    ///
+    /// The child `user` of each is the user's state, for [`Record::load_part`].
+    pub fn read(&self) -> Result<Vec<Record>> {
+        self.snapshot().map(Snapshot::into_ranks)
+    }
+
+    pub(crate) fn snapshot(&self) -> Result<Snapshot> {
         let ranks = Parts::join(&self.file(TREE)?, self.weights()?, self.tensors(OTHER_TENSORS)?);
         let snapshot = ranks.and_then(|ranks| Snapshot::new(self.summary.clone(), ranks));
         snapshot.map_err(|error| damaged(&self.path, error.context(TREE)))

@@ -11,8 +11,9 @@ use crate::lock::Lock;
 use crate::manifest::{Manifest, OTHER_TENSORS, TREE, WEIGHTS};
 use crate::names::{self, BEST, DAMAGED, LATEST, SCRATCH};
 use crate::retention::{self, Retention};
+use crate::snapshot::Snapshot;
 use crate::tree::Parts;
-use crate::{Saved, Snapshot, Summary, tensor_file};
+use crate::{Saved, Summary, tensor_file};
 
 pub(crate) struct Shelf {
     folder: PathBuf,
@@ -56,7 +57,7 @@ impl Shelf {
     pub(crate) fn resume(&mut self) -> Result<Option<(Saved, Snapshot)>> {
         let mut passed_over = Vec::new();
         for path in names::checkpoints_in(&self.folder)?.into_iter().rev() {
-            match Saved::open(&path).and_then(|saved| Ok((saved.read()?, saved))) {
+            match Saved::open(&path).and_then(|saved| Ok((saved.snapshot()?, saved))) {
                 Ok((snapshot, saved)) => {
                     for (path, damage) in passed_over {
                         self.set_aside(path, &damage)?;

@@ -55,6 +55,10 @@ impl Snapshot {
     pub fn ranks(&self) -> &[Record] {
         &self.ranks
     }
+
+    pub(crate) fn into_ranks(self) -> Vec<Record> {
+        self.ranks
+    }
 }
 
 fn is_within_depth(record: &Record, depth: usize) -> bool {

@@ -7,29 +7,13 @@ use firebox_core::{Context, Error, Result};
 use crate::disk::Disk;
 use crate::retention::{self, Retention};
 use crate::shelf::Shelf;
-use crate::{Saved, Snapshot, Summary};
+use crate::snapshot::Snapshot;
+use crate::{Saved, Summary};
 
 /// The checkpoints of one run, in a folder that is locked for as long as this lives.
 ///
 /// A thread writes each checkpoint, syncs it and commits it by one rename, and only then deletes
 /// older ones. So the folder holds a whole checkpoint whenever the process or the disk fails.
-///
-/// ```
-/// use firebox_checkpoint::{Snapshot, Store, Summary};
-/// use firebox_core::Record;
-///
-/// # let temporary = tempfile::tempdir()?;
-/// # let run = temporary.path();
-/// let mut store = Store::open(run)?.keep_last(3);
-/// let done = store.resume()?.map_or(0, |(saved, _snapshot)| saved.summary().iteration);
-/// for iteration in done + 1..=5 {
-///     let state = Record::new().with("total", &(iteration * 10))?;
-///     store.save(Snapshot::new(Summary::new(iteration, 1), vec![state])?)?;
-/// }
-/// store.wait()?;
-/// assert_eq!(firebox_checkpoint::Saved::list(run)?.len(), 3);
-/// # Ok::<(), firebox_core::Error>(())
-/// ```
 pub struct Store {
     folder: PathBuf,
     retention: Retention,

@@ -2,7 +2,7 @@ use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 /// Where a run stood when a checkpoint was taken. It is kept as text, in the manifest.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Summary {
     /// The number of iterations done.
@@ -19,8 +19,9 @@ pub struct Summary {
 
 impl Summary {
     /// A summary with only its counters set.
+    #[doc(hidden)]
     pub fn new(iteration: u64, epoch: u64) -> Self {
-        Self { iteration, epoch, ..Self::default() }
+        Self { iteration, epoch, metrics: BTreeMap::new(), stopped: None, score: None }
     }
 }
 
@@ -47,6 +48,7 @@ pub struct Score {
 
 impl Score {
     /// The `value` of `metric`.
+    #[doc(hidden)]
     pub fn new(metric: impl Into<String>, goal: Goal, value: f64) -> Self {
         Self { metric: metric.into(), goal, value }
     }

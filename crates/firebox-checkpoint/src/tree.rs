@@ -9,7 +9,7 @@ use ciborium::Value;
 use firebox_core::{Error, HostTensor, Record, Result, Tensors, bail};
 use serde::{Deserialize, Serialize};
 
-use crate::Snapshot;
+use crate::snapshot::Snapshot;
 use crate::tensor_file::RESERVED_NAME;
 
 const USER: &str = "user";

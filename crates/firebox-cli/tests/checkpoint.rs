@@ -5,7 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use firebox_checkpoint::{Goal, Saved, Score, Snapshot, Store, Summary};
+use firebox_checkpoint::internal::{Snapshot, Store};
+use firebox_checkpoint::{Goal, Saved, Score, Summary};
 use firebox_core::Record;
 use tempfile::TempDir;
 

@@ -6,7 +6,8 @@ mod signals;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use firebox_checkpoint::{Goal, Saved, Store, Summary};
+use firebox_checkpoint::internal::{self, Store};
+use firebox_checkpoint::{Goal, Saved, Summary};
 use firebox_core::{Backend, Context, Error, Persist, Record, Result, ensure, warning};
 use firebox_engine::{Attachment, Cx, Outcome, Restored, Snapshot, Stage, Start, State};
 use firebox_events::{
@@ -315,8 +316,7 @@ impl<B: Backend, U: Persist, T, O> Attachment<B, U, T, O> for Checkpoint {
         let (records, signal) = ranks::gather(cx.communicator(), own, self.signal)?;
         self.signal = signal;
         if self.store.is_some() {
-            let whole =
-                firebox_checkpoint::Snapshot::new(self.summary(cx.state(), snapshot)?, records);
+            let whole = internal::Snapshot::new(self.summary(cx.state(), snapshot)?, records);
             self.with_store(|store| store.save(whole?))?;
         }
         // No rank may train before the first checkpoint is safe, or leave before the last is.

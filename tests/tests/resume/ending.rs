@@ -23,8 +23,8 @@ pub(crate) struct Ending {
 
 impl Ending {
     pub(crate) fn of(run: &Path) -> Self {
-        let snapshot = Saved::latest(run).unwrap().read().unwrap();
-        let summary = snapshot.summary().clone();
+        let saved = Saved::latest(run).unwrap();
+        let summary = saved.summary().clone();
         let logs = logs(run);
         let read = |name| fs::read_to_string(logs.join(name)).unwrap();
         let best = run.join("best.safetensors");
@@ -32,7 +32,7 @@ impl Ending {
             iteration: summary.iteration,
             stopped: summary.stopped,
             metrics: summary.metrics,
-            states: snapshot.ranks().iter().map(states).collect(),
+            states: saved.read().unwrap().iter().map(states).collect(),
             best: best.exists().then(|| read_weights(best).unwrap()),
             csv: read("metrics.csv"),
             json_lines: read("metrics.jsonl"),

@@ -105,7 +105,7 @@ fn a_value_does_not_score_later_weights() {
 
     assert_eq!(saved_iterations(&run), [2, 5, 6]);
     let best = Saved::best(&run).unwrap().read().unwrap();
-    assert_eq!(best.ranks()[0].child("user").unwrap().get::<u64>("value").unwrap(), 2);
+    assert_eq!(best[0].child("user").unwrap().get::<u64>("value").unwrap(), 2);
 }
 
 #[test]

@@ -1,7 +1,8 @@
 use std::fs;
 use std::path::Path;
 
-use firebox_checkpoint::{Fault, Saved, Store};
+use firebox_checkpoint::internal::Store;
+use firebox_checkpoint::{Fault, Saved};
 
 use crate::{at, contents, iterations, run_with, save_all};
 

@@ -1,12 +1,12 @@
 //! `tests/fixtures/format-1` was written by firebox 0.1.0. Every later version must read it, so it
 //! is never written again: a new format gets a new fixture beside it.
 
-use firebox_checkpoint::{Goal, Saved, Score, Snapshot, Summary};
+use firebox_checkpoint::{Goal, Saved, Score, Summary};
 use firebox_core::{DType, HostTensor, Record};
 
 const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1");
 
-fn in_format_1() -> Snapshot {
+fn in_format_1() -> (Summary, Vec<Record>) {
     let every_type = DType::ALL[..15].iter().map(|&dtype| {
         let bytes: Vec<u8> = (0..2 * dtype.size()).map(|index| index as u8 % 2).collect();
         (format!("types.{dtype}"), HostTensor::from_bytes(dtype, [2], bytes).unwrap())
@@ -27,7 +27,7 @@ fn in_format_1() -> Snapshot {
     summary.metrics = [("val/accuracy".into(), 0.975), ("gap".into(), f64::INFINITY)].into();
     summary.stopped = Some("finished".into());
     summary.score = Some(Score::new("val/accuracy", Goal::Maximize, 0.975));
-    Snapshot::new(summary, vec![state(0), state(1)]).unwrap()
+    (summary, vec![state(0), state(1)])
 }
 
 #[test]
@@ -35,6 +35,6 @@ fn format_1_is_still_read() {
     let saved = Saved::best(FORMAT_1).unwrap();
     saved.verify().unwrap();
     assert_eq!((saved.format(), saved.ranks()), (1, 2));
-    assert_eq!(saved.read().unwrap(), in_format_1());
+    assert_eq!((saved.summary().clone(), saved.read().unwrap()), in_format_1());
     assert_eq!(saved.weights().unwrap()["linear.weight"].shape(), [2, 3]);
 }

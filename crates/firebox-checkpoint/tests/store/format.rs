@@ -1,4 +1,5 @@
-use firebox_checkpoint::{Saved, Snapshot, Summary, read_weights, read_weights_of};
+use firebox_checkpoint::internal::Snapshot;
+use firebox_checkpoint::{Saved, Summary, read_weights, read_weights_of};
 use firebox_core::{DType, HostTensor, Record};
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -10,7 +11,8 @@ use crate::{learner, of_user, run_with};
 #[track_caller]
 fn check_round_trip(snapshot: Snapshot) {
     let run = run_with([snapshot.clone()]);
-    assert_eq!(Saved::latest(&run).unwrap().read().unwrap(), snapshot);
+    let saved = Saved::latest(&run).unwrap();
+    assert_eq!((saved.summary(), &*saved.read().unwrap()), (snapshot.summary(), snapshot.ranks()));
 }
 
 #[track_caller]
@@ -56,7 +58,7 @@ fn shared_records_are_stored_once_and_read_by_every_rank() {
     let run = run_with([Snapshot::new(Summary::new(1, 1), (0..4).map(sent).collect()).unwrap()]);
     let saved = Saved::latest(&run).unwrap();
     assert!((100_000..101_000).contains(&saved.bytes()), "{}", saved.bytes());
-    assert_eq!(saved.read().unwrap().ranks(), (0..4).map(state).collect::<Vec<_>>());
+    assert_eq!(saved.read().unwrap(), (0..4).map(state).collect::<Vec<_>>());
 }
 
 #[test]
@@ -140,6 +142,6 @@ proptest! {
         let ranks: Vec<_> = ranks.into_iter().map(|(all, user)| all.with_child("user", user)).collect();
         let run = run_with([Snapshot::new(Summary::new(1, 1), ranks.clone()).unwrap()]);
         let read = Saved::latest(&run).unwrap().read().unwrap();
-        prop_assert_eq!(read.ranks(), ranks);
+        prop_assert_eq!(read, ranks);
     }
 }

@@ -1,6 +1,7 @@
 use std::fs;
 
-use firebox_checkpoint::{Goal, Saved, Score, Snapshot, Store, Summary, read_weights};
+use firebox_checkpoint::internal::{Snapshot, Store};
+use firebox_checkpoint::{Goal, Saved, Score, Summary, read_weights};
 use firebox_core::{DType, HostTensor, Record};
 
 use crate::{at, iterations, learner, of_user, run_with, save_all};

@@ -1,7 +1,8 @@
 use std::io::{BufRead, BufReader, Read, stdin};
 use std::process::{Command, Stdio};
 
-use firebox_checkpoint::{Fault, Store};
+use firebox_checkpoint::Fault;
+use firebox_checkpoint::internal::Store;
 
 const HOLD: &str = "FIREBOX_TEST_HOLD_LOCK";
 

@@ -1,4 +1,4 @@
-//! The store and the format, through the public interface.
+//! The store and the format, from outside the crate.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod damage;
@@ -11,7 +11,8 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use firebox_checkpoint::{Saved, Snapshot, Store, Summary};
+use firebox_checkpoint::internal::{Snapshot, Store};
+use firebox_checkpoint::{Saved, Summary};
 use firebox_core::Record;
 
 /// The state of a learner, as the engine and the learner lay it out.

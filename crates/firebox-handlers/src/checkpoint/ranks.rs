@@ -1,6 +1,7 @@
 //! Moves state between rank 0, the only one that touches the disk, and the other ranks.
 
-use firebox_checkpoint::{Snapshot, Summary};
+use firebox_checkpoint::Summary;
+use firebox_checkpoint::internal::Snapshot;
 use firebox_core::{Record, Result};
 use firebox_dist::Communicator;
 
@@ -54,8 +55,9 @@ fn pack(snapshot: &Snapshot) -> Result<Vec<u8>> {
 
 fn unpack(bytes: &[u8]) -> Result<Snapshot> {
     let message = Record::from_bytes(bytes)?;
-    let mut summary = Summary::default();
-    (summary.iteration, summary.epoch, summary.stopped) = message.get("summary")?;
+    let (iteration, epoch, stopped) = message.get("summary")?;
+    let mut summary = Summary::new(iteration, epoch);
+    summary.stopped = stopped;
     let ranks = (0..message.children().len()).map(|rank| message.child(&rank.to_string()).cloned());
     Snapshot::new(summary, ranks.collect::<Result<_>>()?)
 }
