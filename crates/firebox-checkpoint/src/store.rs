@@ -8,7 +8,7 @@ use crate::disk::Disk;
 use crate::retention::{self, Retention};
 use crate::shelf::Shelf;
 use crate::snapshot::Snapshot;
-use crate::{Saved, Summary};
+use crate::{Goal, Saved, Summary};
 
 /// The checkpoints of one run, in a folder that is locked for as long as this lives.
 ///
@@ -17,6 +17,8 @@ use crate::{Saved, Summary};
 pub struct Store {
     folder: PathBuf,
     retention: Retention,
+    /// What the limit on the best applies to.
+    ranked_by: Option<(String, Goal)>,
     writer: Writer,
     /// Of the checkpoints on disk and the one on its way there, oldest first.
     summaries: Vec<Summary>,
@@ -41,9 +43,8 @@ impl Store {
         // The process may change its directory while the run goes on.
         let folder = std::path::absolute(folder).context(opening)?;
         let writer = Writer::Idle(Box::new(Shelf::open(&folder, Disk::default())?));
-        let (summaries, warnings) = Default::default();
-        let mut store =
-            Self { folder, retention: Retention::default(), writer, summaries, warnings };
+        let (retention, ranked_by, summaries, warnings) = Default::default();
+        let mut store = Self { folder, retention, ranked_by, writer, summaries, warnings };
         store.wait()?;
         Ok(store)
     }
@@ -56,12 +57,18 @@ impl Store {
         self
     }
 
-    /// Also keeps the `count` checkpoints with the best [`score`](Summary::score), and never fewer
-    /// than 1. Unless this is called, every checkpoint with a score is kept.
+    /// Also keeps the `count` checkpoints with the best [`score`](Summary::score) by `metric`, and
+    /// never fewer than 1. Checkpoints with any other score are all kept.
     #[must_use]
-    pub fn keep_best(mut self, count: usize) -> Self {
+    pub fn keep_best(mut self, count: usize, metric: &str, goal: Goal) -> Self {
         self.retention.best = count.max(1);
+        self.ranked_by = Some((metric.into(), goal));
         self
+    }
+
+    /// The run folder, as an absolute path.
+    pub fn folder(&self) -> &Path {
+        &self.folder
     }
 
     /// Reads the newest whole checkpoint, or returns `None` if there are no checkpoints.
@@ -85,7 +92,7 @@ impl Store {
             return Err(lost());
         };
         self.summaries.push(snapshot.summary().clone());
-        let retention = self.retention;
+        let retention = self.retention_in_force();
         let thread = thread::Builder::new().name("firebox-checkpoint".into()).spawn(move || {
             let outcome = shelf.save(snapshot, retention);
             (shelf, outcome)
@@ -120,6 +127,13 @@ impl Store {
     /// Removes and returns what the user should be told, such as that a checkpoint was set aside.
     pub fn take_warnings(&mut self) -> Vec<String> {
         mem::take(&mut self.warnings)
+    }
+
+    /// Until a new metric has its first score, the ranking is still that of an earlier run.
+    fn retention_in_force(&self) -> Retention {
+        let newest = self.summaries.iter().rev().find_map(|summary| summary.score.as_ref());
+        let is_ours = newest.map(|score| (score.metric.clone(), score.goal)) == self.ranked_by;
+        if is_ours { self.retention } else { Retention { best: usize::MAX, ..self.retention } }
     }
 
     fn idle(&mut self) -> Result<&mut Shelf> {

@@ -2,6 +2,7 @@ mod best;
 mod notice;
 mod ranks;
 mod signals;
+mod spelling;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -16,6 +17,8 @@ use firebox_events::{
 
 use self::best::Best;
 use self::signals::Watch;
+use self::spelling::Spelling;
+use crate::VALIDATION_COMPLETED;
 
 /// The child of a rank's record that holds the user's state.
 const USER: &str = "user";
@@ -65,6 +68,7 @@ pub struct Checkpoint {
     store: Option<Store>,
     watch: Option<Watch>,
     signal: Option<i32>,
+    spelling: Spelling,
     last_save: Instant,
     /// On rank 0: the checkpoint that was restored, until the user has been told.
     origin: Option<Saved>,
@@ -88,6 +92,7 @@ impl Checkpoint {
             store: None,
             watch: None,
             signal: None,
+            spelling: Spelling::default(),
             last_save: Instant::now(),
             origin: None,
             newest: None,
@@ -127,6 +132,10 @@ impl Checkpoint {
 
     /// Also keeps the `count` checkpoints with the highest value of `metric`, and saves whenever a
     /// new value is among them. The weights of the very best are `best.safetensors` in the folder.
+    ///
+    /// A name that no metric has is an error, which comes after the first validation or epoch, once
+    /// that work is saved. A handler that first publishes `metric` later than that makes the name
+    /// known with [`Cx::remove_metric`] on `STARTED`.
     #[must_use]
     pub fn keep_highest(self, count: usize, metric: impl Into<String>) -> Self {
         Self { best: Some(Best::new(count, metric.into(), Goal::Maximize)), ..self }
@@ -153,13 +162,15 @@ impl Checkpoint {
 }
 
 impl Checkpoint {
-    fn open(&self) -> Result<Store> {
+    fn open(&mut self) -> Result<Store> {
         let fewest = self.best.as_ref().map_or(self.keep_last, |b| b.count.min(self.keep_last));
         ensure!(fewest > 0, "the number of checkpoints to keep must be 1 or more, not 0");
         ensure!(!self.folder.as_os_str().is_empty(), "the checkpoints' folder has an empty name");
         let store = Store::open(&self.folder)?.keep_last(self.keep_last);
+        // The process may change its directory while the run goes on.
+        self.folder = store.folder().into();
         Ok(match &self.best {
-            Some(best) => store.keep_best(best.count),
+            Some(best) => store.keep_best(best.count, &best.metric, best.goal),
             None => store,
         })
     }
@@ -232,6 +243,7 @@ impl<B: Backend, U: Persist, T, O> Attachment<B, U, T, O> for Checkpoint {
 
     fn trigger(&self) -> Trigger {
         let chosen = self.trigger.clone().unwrap_or_default();
+        let chosen = if self.best.is_some() { chosen | VALIDATION_COMPLETED } else { chosen };
         chosen | STARTED | ITERATION_COMPLETED | EPOCH_COMPLETED | TERMINATE | COMPLETED
     }
 
@@ -274,6 +286,7 @@ impl<B: Backend, U: Persist, T, O> Attachment<B, U, T, O> for Checkpoint {
             self.reopen()?;
         }
         (self.signal, self.ended_at, self.last_save) = (None, None, Instant::now());
+        self.spelling = Spelling::default();
         if let Some(best) = &mut self.best {
             best.advance(cx.state());
         }
@@ -284,6 +297,9 @@ impl<B: Backend, U: Persist, T, O> Attachment<B, U, T, O> for Checkpoint {
     fn handle(&mut self, cx: &mut Cx<'_, B, U, T, O>) -> Result<()> {
         self.with_store(Store::poll)?;
         let mut saves = self.is_due(cx);
+        if let (Some(best), Some(_)) = (&self.best, &self.store) {
+            saves |= self.spelling.look(&best.metric, cx)?;
+        }
         match cx.event() {
             Some(event) if event == STARTED => match self.origin.take() {
                 Some(origin) => notice::resuming(&origin, cx.communicator().size()),
@@ -325,6 +341,7 @@ impl<B: Backend, U: Persist, T, O> Attachment<B, U, T, O> for Checkpoint {
             cx.communicator().barrier("checkpoint is safe")?;
         }
         self.last_save = Instant::now();
+        self.spelling.note_save();
         Ok(())
     }
 
@@ -342,10 +359,12 @@ impl<B: Backend, U: Persist, T, O> Attachment<B, U, T, O> for Checkpoint {
             return Ok(());
         }
         self.newest = Saved::list(&self.folder)?.pop();
-        match (&self.origin, self.signal, &mut self.best) {
+        match (&self.origin, self.signal, &self.best) {
             (Some(origin), ..) => notice::nothing_to_train(origin, outcome),
             (_, Some(signal), _) if !has_ended => notice::stopped_by(signal, cx.iteration()),
-            (.., Some(best)) if has_ended => best.warn_if_never_seen(cx.state()),
+            (.., Some(best)) if has_ended => {
+                self.spelling.finish(&best.metric, cx.state().metrics(), outcome)?;
+            }
             _ => {}
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! Follows one metric, for the handlers that act when it stops improving.
 
 use firebox_core::{Context, Plain, Record, Result, bail, ensure, persist_fields, warning};
-use firebox_engine::{Cx, Outcome, Reading, Start};
+use firebox_engine::{Cx, Outcome, Reading, Start, State};
 use firebox_events::{EPOCH_COMPLETED, ITERATION_COMPLETED, Trigger};
 use serde::{Deserialize, Serialize};
 
@@ -121,12 +121,7 @@ impl Watch {
 
     /// Whether a metric that is missing after a validation may yet come with the epoch's end.
     fn waits_for_epoch<B, U, T, O>(&self, cx: &Cx<'_, B, U, T, O>) -> bool {
-        let state = cx.state();
-        let epoch_will_end = state.max_iterations().is_none_or(|limit| {
-            let began = state.iteration().saturating_sub(state.iteration_in_epoch());
-            state.epoch_length().is_some_and(|length| began.saturating_add(length) <= limit)
-        });
-        self.on.is_none() && cx.event() == Some(ITERATION_COMPLETED) && epoch_will_end
+        self.on.is_none() && cx.event() == Some(ITERATION_COMPLETED) && epoch_will_end(cx.state())
     }
 
     /// Ranks that differ in a value, as in a batch's loss, must still come to one decision.
@@ -147,4 +142,12 @@ impl Watch {
             (Some(best), Goal::Maximize) => value > best.value + self.min_delta,
         }
     }
+}
+
+/// Whether the run's limit lets the current epoch reach its end.
+pub(crate) fn epoch_will_end(state: &State) -> bool {
+    state.max_iterations().is_none_or(|limit| {
+        let began = state.iteration().saturating_sub(state.iteration_in_epoch());
+        state.epoch_length().is_some_and(|length| began.saturating_add(length) <= limit)
+    })
 }

@@ -1,4 +1,5 @@
-//! Runs in processes of their own, for what only a process can meet: signals and limits.
+//! Runs in processes of their own, for what only a process can meet: signals, limits and a
+//! current directory.
 
 use std::cell::Cell;
 use std::io::{BufRead, BufReader, Write};
@@ -25,6 +26,8 @@ pub(crate) enum Task {
     Wait { catches_signals: bool },
     /// Counts to 10, and from iteration 5 on cannot write files of any useful size.
     FillDisk,
+    /// Counts to 10 with a relative run folder, and changes its directory in iteration 5.
+    Wander,
 }
 
 pub(crate) struct Child(process::Child);
@@ -62,6 +65,12 @@ impl Task {
                 let outcome = engine.run(1..=10, Limit::epochs(1))?;
                 eprintln!("{outcome:?} by {:?}", engine.attachment(handle).unwrap().signal());
                 wait_for_parent()?;
+            }
+            Self::Wander => {
+                env::set_current_dir(folder)?;
+                let (mut engine, _) = counter(Checkpoint::in_dir("run"));
+                engine.on(ITERATION_STARTED.once(5), |_| Ok(env::set_current_dir("run")?))?;
+                engine.run(1..=10, Limit::epochs(1))?;
             }
             Self::FillDisk => {
                 let (mut engine, _) = counter(checkpoint);

@@ -81,3 +81,11 @@ fn a_folder_that_cannot_be_made_is_refused_before_the_first_step() {
     assert_says(engine.run(1..=10, Limit::epochs(1)).unwrap_err(), &["file/run"]);
     assert_eq!(*engine.user(), 0);
 }
+
+#[test]
+fn a_run_may_change_its_directory() {
+    let root = folder();
+    let (status, said) = Task::Wander.start(root.path()).end();
+    assert!(status.success(), "{said}");
+    assert_eq!(saved_iterations(root.path().join("run")), [0, 10]);
+}

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use firebox::checkpoint::{Saved, read_weights};
+use firebox::metrics::Mean;
 use firebox::prelude::*;
 use firebox::{Host, Result};
 use firebox_core::testing::LineModel;
@@ -108,14 +109,62 @@ fn a_value_does_not_score_later_weights() {
     assert_eq!(best[0].child("user").unwrap().get::<u64>("value").unwrap(), 2);
 }
 
+/// Checks that ranking by `name` fails, and that the corrected run goes on from `saved`.
+#[track_caller]
+fn check_misspelt(name: &str, validate_every: u64, limit: Limit, saved: u64) {
+    let run = folder();
+    let rank_by = |name| {
+        let checkpoint = Checkpoint::in_dir(run.path()).every(100).keep_lowest(1, name);
+        let evaluator = Engine::new(Host::new(), (), |_, loss: &f64| Ok(*loss));
+        let evaluator = evaluator.with(Measure::per_epoch("loss", Mean::new(), |l: &f64| *l))?;
+        let validate = Validate::new(evaluator, [1.0], |_| ()).every_iterations(validate_every);
+        let mut engine = counter(checkpoint).0.with(validate)?;
+        engine.run(1..=6, limit).map(|_| engine.state().restored_from())
+    };
+    let known = if saved < validate_every { "`val/..`" } else { "`val/loss`" };
+    assert_says(rank_by(name).unwrap_err(), &[&format!("no metric `{name}`"), known]);
+    assert_eq!(saved_iterations(&run), [0, saved]);
+    assert_eq!(rank_by("val/loss").unwrap(), Some(saved));
+}
+
 #[test]
-fn a_misspelt_metric_is_pointed_out_once() {
-    for name in ["val/scores", "accuracy"] {
+fn a_misspelt_metric_is_an_error_once_the_work_is_saved() {
+    check_misspelt("val/los", 2, Limit::epochs(3), 2);
+    check_misspelt("val/los", 8, Limit::epochs(3), 8);
+    check_misspelt("loss", 2, Limit::epochs(3), 6);
+    check_misspelt("loss", 2, Limit::epochs(1), 6);
+    check_misspelt("loss", 2, Limit::iterations(5), 2);
+    check_misspelt("loss", 8, Limit::iterations(5), 5);
+}
+
+#[test]
+fn a_misspelt_metric_evicts_none_of_the_best_by_the_right_one() {
+    let run = folder();
+    let keep = |count, name| Checkpoint::in_dir(run.path()).keep_last(1).keep_highest(count, name);
+    let scores = [3.0, 2.0, 1.0, 0.0, 0.0, 0.0];
+    run_with_scores(keep(3, "val/score"), &scores[..4]).unwrap();
+    let error = run_with_scores(keep(1, "val/scores"), &scores).unwrap_err();
+    assert_says(error, &["no metric `val/scores`"]);
+    assert_eq!(saved_iterations(&run), [1, 2, 3, 5]);
+}
+
+#[test]
+fn a_metric_whose_name_is_known_may_come_late_or_never() {
+    for epochs in [2, 4] {
         let run = folder();
-        let checkpoint = Checkpoint::in_dir(run.path()).keep_highest(1, name);
-        let (_, said) = listening(|| run_with_scores(checkpoint, &[1.0, 2.0, 3.0]).unwrap());
-        assert_says(&said, &["WARN", &format!("no metric `{name}`"), "\"val/score\""]);
-        assert_eq!(said.lines().count(), 1, "{said}");
+        let (mut engine, _) = counter(Checkpoint::in_dir(run.path()).keep_highest(1, "bleu"));
+        let publish = |cx: &mut firebox::Cx<'_, _, _, _, _>| {
+            if cx.epoch() == 0 {
+                cx.remove_metric("bleu")
+            } else {
+                cx.set_metric("bleu", 1.0)
+            }
+            Ok(())
+        };
+        engine.on(STARTED | EPOCH_COMPLETED.every(3), publish).unwrap();
+        let (_, said) = listening(|| engine.run([1], Limit::epochs(epochs)).unwrap());
+        assert_eq!(Saved::best(&run).is_ok(), epochs == 4);
+        assert_eq!(said.contains("`bleu` has had no value"), epochs == 2, "{said}");
     }
 }
 

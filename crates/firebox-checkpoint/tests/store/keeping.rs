@@ -20,7 +20,10 @@ fn the_last_and_the_best_are_kept_wherever_the_run_is_resumed() {
     for stop in 0..=saves.len() {
         let run = tempfile::tempdir().unwrap();
         for part in [&saves[..stop], &saves[stop..]] {
-            save_all(Store::open(&run).unwrap().keep_last(2).keep_best(3), part.to_vec());
+            save_all(
+                Store::open(&run).unwrap().keep_last(2).keep_best(3, "val/loss", Goal::Minimize),
+                part.to_vec(),
+            );
         }
         assert_eq!(iterations(&run), [2, 4, 6, 7, 8]);
         assert_eq!(Saved::best(&run).unwrap().summary().iteration, 4);
@@ -34,7 +37,7 @@ fn the_last_and_the_best_are_kept_wherever_the_run_is_resumed() {
 #[test]
 fn the_store_knows_which_scores_are_worth_saving() {
     let run = run_with([scored(1, 1.0)]);
-    let mut store = Store::open(&run).unwrap().keep_best(2);
+    let mut store = Store::open(&run).unwrap().keep_best(2, "val/loss", Goal::Minimize);
     store.save(scored(2, 3.0)).unwrap();
     let worth = |loss| store.would_be_among_best(scored(3, loss).summary());
     assert_eq!([0.5, 2.0, 3.0, 4.0, f64::NAN].map(worth), [true, true, false, false, false]);
@@ -74,7 +77,8 @@ fn what_the_user_put_in_the_folder_or_took_from_it_does_no_harm() {
     let run = tempfile::tempdir().unwrap();
     let theirs = ["logs", "checkpoint-000001-iteration-1.copy", "checkpoint-1-iteration-1"];
     theirs.iter().for_each(|name| fs::create_dir(run.path().join(name)).unwrap());
-    let mut store = Store::open(&run).unwrap().keep_last(1).keep_best(1);
+    let mut store =
+        Store::open(&run).unwrap().keep_last(1).keep_best(1, "val/loss", Goal::Minimize);
     assert!(store.resume().unwrap().is_none());
     store.save(scored(1, 1.0)).and_then(|()| store.wait()).unwrap();
     fs::remove_dir_all(Saved::latest(&run).unwrap().path()).unwrap();

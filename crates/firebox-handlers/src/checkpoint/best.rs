@@ -1,39 +1,28 @@
 //! Which value of a metric belongs to the weights that are about to be saved.
 
 use firebox_checkpoint::{Goal, Score};
-use firebox_core::{Result, bail, warning};
+use firebox_core::{Result, bail};
 use firebox_engine::State;
 
 #[derive(Debug)]
 pub(super) struct Best {
     pub(super) count: usize,
-    metric: String,
-    goal: Goal,
+    pub(super) metric: String,
+    pub(super) goal: Goal,
     /// Values up to this revision are of earlier weights. The iteration alone cannot tell, because
     /// the end of an epoch may update the weights once more.
     stale: u64,
     seen: u64,
-    /// Until the metric has appeared or the user has been warned.
-    is_awaited: bool,
 }
 
 impl Best {
     pub(super) fn new(count: usize, metric: String, goal: Goal) -> Self {
-        Self { count, metric, goal, stale: 0, seen: 0, is_awaited: true }
+        Self { count, metric, goal, stale: 0, seen: 0 }
     }
 
     /// Moves on to the next point at which a checkpoint could be taken.
     pub(super) fn advance(&mut self, state: &State) {
         (self.stale, self.seen) = (self.seen, state.metrics().revision());
-        if self.is_awaited && self.stale != self.seen {
-            self.is_awaited = state.metrics().get(&self.metric).is_none();
-            // A validation publishes all its metrics at once, so a misspelt one shows early.
-            let group = self.metric.rfind('/').map(|slash| &self.metric[..=slash]);
-            let mut names = state.metrics().iter().map(|(name, _)| name);
-            if group.is_some_and(|group| names.any(|name| name.starts_with(group))) {
-                self.warn_if_never_seen(state);
-            }
-        }
     }
 
     /// The metric's value, if it was published for the weights as they are now.
@@ -46,15 +35,5 @@ impl Best {
             bail!("checkpoints cannot be ranked by `{}`, which is not one number", self.metric);
         };
         Ok(Some(Score::new(&self.metric, self.goal, value)))
-    }
-
-    pub(super) fn warn_if_never_seen(&mut self, state: &State) {
-        if std::mem::take(&mut self.is_awaited) && state.metrics().get(&self.metric).is_none() {
-            let names = Vec::from_iter(state.metrics().iter().map(|(name, _)| name));
-            warning!(
-                "there is no metric `{}` to rank checkpoints by; the metrics are {names:?}",
-                self.metric
-            );
-        }
     }
 }
