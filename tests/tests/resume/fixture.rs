@@ -2,8 +2,8 @@
 //! gradients and with log rows past its last checkpoint. Every later version must resume it, so it
 //! is never written again: a new format gets a new fixture beside it.
 
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use firebox::dump::{DumpConfig, Dumper};
 use firebox::prelude::*;
@@ -11,7 +11,7 @@ use firebox::{Host, Result};
 
 use crate::ending::Ending;
 use crate::job::{Job, Trainer, learner_of};
-use crate::support::{assert_says, contents, folder, listening};
+use crate::support::{assert_says, copy_of, listening};
 
 fn fixture() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/resume/format-1")
@@ -34,12 +34,7 @@ fn with_everything(run: &Path, fails_at: u64) -> Result<Trainer> {
 
 #[test]
 fn a_run_in_format_1_is_still_resumed() {
-    let (job, run) = (Job::default(), folder());
-    for (path, content) in contents(&fixture()) {
-        let copy = run.path().join(path.strip_prefix(fixture()).unwrap());
-        fs::create_dir_all(copy.parent().unwrap()).unwrap();
-        fs::write(copy, content).unwrap();
-    }
+    let (job, run) = (Job::default(), copy_of(&fixture()));
     let mut trainer = with_everything(run.path(), u64::MAX).unwrap();
     let (outcome, said) = listening(|| trainer.run(job.data(), job.limit));
     assert_eq!(outcome.unwrap(), Outcome::Finished);

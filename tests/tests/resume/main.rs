@@ -10,6 +10,7 @@ mod every_point;
 mod fixture;
 mod job;
 mod keeping;
+mod moving;
 mod ranks;
 mod refusals;
 mod signals;

@@ -42,6 +42,16 @@ pub(crate) fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     paths.filter(|path| !path.ends_with(".firebox-lock")).flat_map(files).collect()
 }
 
+pub(crate) fn copy_of(original: &Path) -> TempDir {
+    let copy = folder();
+    for (path, content) in contents(original) {
+        let path = copy.path().join(path.strip_prefix(original).unwrap());
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    }
+    copy
+}
+
 #[track_caller]
 pub(crate) fn assert_says(text: impl fmt::Display, parts: &[&str]) {
     let text = text.to_string();

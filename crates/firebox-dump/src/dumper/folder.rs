@@ -5,6 +5,7 @@ use std::path::Path;
 
 use firebox_core::{Context, HostTensor, Result, bail};
 
+use super::mark::Mark;
 use crate::label::Label;
 use crate::safetensors;
 
@@ -22,13 +23,20 @@ pub(super) enum Earlier {
     KeepUpTo(u64, u64),
 }
 
-/// Makes `dir` ready for `rank` of `ranks`, and returns the last index that the rank has used in it.
-pub(super) fn claim(dir: &Path, rank: u64, ranks: u64, earlier: Earlier) -> Result<u64> {
+/// Makes `dir` ready for `rank` of `ranks`.
+pub(super) fn claim(dir: &Path, rank: u64, ranks: u64, earlier: Earlier, mark: Mark) -> Result<()> {
+    // Rank 0 also answers for the ranks that only an earlier, larger run had.
+    let answers_for = |owner| owner == rank || rank == 0 && owner >= ranks;
     fs::create_dir_all(dir)?;
-    let mut last_index = 0;
+    let mut other_marks = Vec::new();
     for child in fs::read_dir(dir)? {
         let path = child?.path();
         let name = path.file_name().unwrap_or_default().to_string_lossy();
+        if Mark::from_file_name(&name).is_some_and(|other| other != mark && answers_for(other.rank))
+        {
+            other_marks.push(path);
+            continue;
+        }
         let unfinished = name.strip_prefix('.').and_then(|name| name.strip_suffix(UNFINISHED));
         let Some(stem) = unfinished.or(name.strip_suffix(FINISHED)) else { continue };
         let Label { step: Some(step), rank: Some(owner), dump_index: Some(index), .. } =
@@ -36,15 +44,12 @@ pub(super) fn claim(dir: &Path, rank: u64, ranks: u64, earlier: Earlier) -> Resu
         else {
             continue;
         };
-        // Rank 0 also answers for the ranks that only an earlier, larger run had.
-        if owner != rank && !(rank == 0 && owner >= ranks) {
+        if !answers_for(owner) {
             continue;
         }
         match earlier {
             _ if unfinished.is_some() => fs::remove_file(&path)?,
-            Earlier::KeepUpTo(at, last) if (step, index) <= (at, last) => {
-                last_index = last_index.max(index);
-            }
+            Earlier::KeepUpTo(at, last) if (step, index) <= (at, last) => {}
             Earlier::KeepUpTo(..) | Earlier::Delete => fs::remove_file(&path)?,
             Earlier::Refuse => bail!(
                 "it holds the dumps of an earlier run; choose another folder, or replace them with \
@@ -52,7 +57,12 @@ pub(super) fn claim(dir: &Path, rank: u64, ranks: u64, earlier: Earlier) -> Resu
             ),
         }
     }
-    Ok(last_index)
+    if !matches!(earlier, Earlier::KeepUpTo(..)) {
+        // The run that had the folder must not take these dumps for its own when it resumes.
+        other_marks.iter().try_for_each(fs::remove_file)?;
+        fs::write(dir.join(mark.to_string()), "")?;
+    }
+    Ok(())
 }
 
 /// Writes under a hidden name and then renames, so that a kill leaves no half of a dump.

@@ -1,5 +1,6 @@
 mod config;
 mod folder;
+mod mark;
 mod resume;
 
 use std::fmt::Display;
@@ -12,6 +13,7 @@ use regex::Regex;
 
 pub use self::config::DumpConfig;
 use self::folder::Earlier;
+use self::mark::Mark;
 use crate::label::{Label, RESERVED, Tags};
 
 /// Writes named tensors to a folder, step by step, for a [`Comparator`](crate::Comparator).
@@ -50,10 +52,12 @@ struct Active<B> {
 struct State {
     step: u64,
     context: Tags,
-    /// `None` until the folder has been claimed.
-    last_index: Option<u64>,
+    last_index: u64,
+    has_claimed: bool,
     /// Set if the dumps in the folder are this run's own, from before a resume.
     resumed: Option<Earlier>,
+    /// `None` until it has been loaded, or made for the claim.
+    mark: Option<Mark>,
 }
 
 impl<B: Backend> Dumper<B> {
@@ -155,7 +159,7 @@ impl<B: Backend> Dumper<B> {
     ///
     /// Fails if the folder cannot be made, or holds an earlier run's dumps.
     pub fn prepare(&self) -> Result<()> {
-        self.0.as_ref().map_or(Ok(()), |active| active.claim(&mut active.state()).map(drop))
+        self.0.as_ref().map_or(Ok(()), |active| active.claim(&mut active.state()))
     }
 
     /// One at a time, so that the host never holds a whole model.
@@ -198,16 +202,19 @@ impl<B: Backend> Active<B> {
         self.filter.as_ref().is_none_or(|filter| filter.is_match(name))
     }
 
-    /// Takes the folder over, unless that has been done, and returns the last index used in it.
-    fn claim(&self, state: &mut State) -> Result<u64> {
-        if let Some(index) = state.last_index {
-            return Ok(index);
+    /// Takes the folder over, unless that has been done.
+    fn claim(&self, state: &mut State) -> Result<()> {
+        if state.has_claimed {
+            return Ok(());
         }
         let dir = &self.config.dir;
         let unasked = if self.config.overwrite { Earlier::Delete } else { Earlier::Refuse };
-        let index = folder::claim(dir, self.rank, self.ranks, state.resumed.unwrap_or(unasked))
+        let earlier = state.resumed.unwrap_or(unasked);
+        let mark = *state.mark.get_or_insert_with(|| Mark::new(self.rank));
+        folder::claim(dir, self.rank, self.ranks, earlier, mark)
             .context(|| format!("cannot use the folder {}", dir.display()))?;
-        Ok(*state.last_index.insert(index))
+        state.has_claimed = true;
+        Ok(())
     }
 
     #[cold]
@@ -229,8 +236,9 @@ impl<B: Backend> Active<B> {
                 "the tag `{key}` has the reserved prefix `{RESERVED}`"
             );
         }
-        state.last_index = Some(self.claim(&mut state)?.saturating_add(1));
+        self.claim(&mut state)?;
+        state.last_index = state.last_index.saturating_add(1);
         let (step, rank) = (Some(state.step), Some(self.rank));
-        Ok(Label { name: name.into(), step, rank, dump_index: state.last_index, tags })
+        Ok(Label { name: name.into(), step, rank, dump_index: Some(state.last_index), tags })
     }
 }

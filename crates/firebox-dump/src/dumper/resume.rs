@@ -1,11 +1,10 @@
 //! What a checkpoint keeps of a dumper.
 
-use std::path;
-
 use firebox_core::{Backend, Persist, Record, Result};
 use serde::{Deserialize, Serialize};
 
 use super::folder::Earlier;
+use super::mark::Mark;
 use super::{Active, Dumper, State};
 use crate::label::Tags;
 
@@ -15,36 +14,47 @@ const KEY: &str = "position";
 struct Position {
     step: u64,
     context: Tags,
-    dir: String,
-    /// `None` if the folder had not been claimed.
+    /// `None` before the first dump.
     last_index: Option<u64>,
+    /// `None` if the folder had not been claimed.
+    mark: Option<Mark>,
 }
 
-/// Saves the step and the context. A dumper that loads them and writes to the same folder keeps
-/// the dumps from before the save, and deletes those after it, which the run is about to repeat.
+/// Saves the step and the context. A dumper that loads them and writes to the same folder, even if
+/// that was moved or copied, keeps the dumps from before the save. It deletes those after it, which
+/// the run is about to repeat.
 impl<B: Backend> Persist for Dumper<B> {
     fn save(&self) -> Result<Record> {
-        let position = self.0.as_ref().map(|active| {
-            let State { step, ref context, last_index, .. } = *active.state();
-            Position { step, context: context.clone(), dir: active.full_dir(), last_index }
-        });
-        Record::new().with(KEY, &position)
+        Record::new().with(KEY, &self.0.as_deref().map(Active::position).transpose()?)
     }
 
     fn load(&mut self, record: &Record) -> Result<()> {
         if let (Some(active), Some(position)) = (&self.0, record.get::<Option<Position>>(KEY)?) {
-            let Position { step, context, dir, last_index } = position;
-            let own = last_index.filter(|_| dir == active.full_dir());
-            let resumed = own.map(|index| Earlier::KeepUpTo(step, index));
-            *active.state() = State { step, context, last_index: None, resumed };
+            let Position { step, context, last_index, mark } = position;
+            let is_own = mark.is_some_and(|mark| active.config.dir.join(mark.to_string()).exists());
+            let last_index = last_index.unwrap_or(0);
+            let resumed = is_own.then_some(Earlier::KeepUpTo(step, last_index));
+            *active.state() =
+                State { step, context, last_index, has_claimed: false, resumed, mark };
         }
         Ok(())
     }
+
+    /// A rank that was there before goes on from its own position, and a new one from rank 0's.
+    fn load_from_ranks(&mut self, records: &[&Record], rank: usize) -> Result<()> {
+        records.get(rank).or(records.first()).map_or(Ok(()), |record| self.load(record))
+    }
 }
 
-impl<B> Active<B> {
-    fn full_dir(&self) -> String {
-        let dir = &self.config.dir;
-        path::absolute(dir).as_ref().unwrap_or(dir).display().to_string()
+impl<B: Backend> Active<B> {
+    fn position(&self) -> Result<Position> {
+        let mut state = self.state();
+        // Dumps past the loaded position must be gone before a later position covers them.
+        if state.resumed.is_some() {
+            self.claim(&mut state)?;
+        }
+        let State { step, ref context, last_index, mark, .. } = *state;
+        let last_index = (last_index > 0).then_some(last_index);
+        Ok(Position { step, context: context.clone(), last_index, mark })
     }
 }

@@ -9,6 +9,7 @@ use firebox_core::{
 };
 use firebox_dist::Communicator;
 use firebox_dump::{DumpConfig, Dumper, Side, Status};
+use tempfile::TempDir;
 
 use crate::{dumped, listed, ramp};
 
@@ -94,7 +95,7 @@ fn any_name_stays_in_the_folder_and_comes_back_whole() {
         dumper.dump_tagged(name, 1.0f32, &[(name, &name)]).unwrap();
     }
     assert_eq!(Vec::from_iter(Side::open(&dir).unwrap().names()), names);
-    assert_eq!(fs::read_dir(&dir).unwrap().count(), names.len());
+    assert_eq!(fs::read_dir(&dir).unwrap().count(), names.len() + 1, "the dumps and the mark");
     assert_eq!(fs::read_dir(root.path()).unwrap().count(), 1);
     assert!(listed(&dir).iter().all(|row| row.status == Status::Pass && row.step == Some(0)));
 }
@@ -167,9 +168,7 @@ fn a_resumed_run_keeps_the_dumps_before_its_checkpoint_and_replaces_the_rest() {
         dumper.step();
         dumper.dump("lost", 1.0f32).unwrap();
     });
-    let mut resumed = dumper(DumpConfig::in_dir(dir.path()));
-    resumed.load(&saved).unwrap();
-    resumed.dump("new", 1.0f32).unwrap();
+    resumed(dir.path(), &saved).dump("new", 1.0f32).unwrap();
     assert_eq!(steps_and_names(dir.path()), ["1:kept", "1:new"]);
     let new = &listed(&dir)[1];
     assert_eq!((new.dump_index, &*new.tags["phase"]), (Some(2), "warm"));
@@ -181,11 +180,71 @@ fn a_resumed_run_does_not_take_another_runs_folder() {
     let _own = dumped(|dumper| saved = dumper.prepare().and_then(|()| dumper.save()).unwrap());
     let other = dumped(|dumper| dumper.dump("theirs", 1.0f32).unwrap());
     for saved in [saved, Dumper::<Host>::disabled().save().unwrap()] {
-        let mut resumed = dumper(DumpConfig::in_dir(other.path()));
-        resumed.load(&saved).unwrap();
-        assert!(resumed.prepare().is_err());
+        assert!(resumed(other.path(), &saved).prepare().is_err());
         assert_eq!(steps_and_names(other.path()), ["0:theirs"]);
     }
+}
+
+/// A folder with the dumps `kept` and `lost`, and what its dumper saved between them.
+fn interrupted() -> (TempDir, Record) {
+    let mut saved = Record::new();
+    let dir = dumped(|dumper| {
+        saved = dumper.dump("kept", 1.0f32).and_then(|()| dumper.save()).unwrap();
+        dumper.dump("lost", 1.0f32).unwrap();
+    });
+    (dir, saved)
+}
+
+fn resumed(dir: &Path, saved: &Record) -> Dumper<Host> {
+    let mut dumper = dumper(DumpConfig::in_dir(dir));
+    dumper.load(saved).unwrap();
+    dumper
+}
+
+#[test]
+fn a_resumed_run_does_not_take_back_a_folder_that_another_has_overwritten() {
+    let (dir, saved) = interrupted();
+    dumper(DumpConfig::in_dir(dir.path()).overwrite(true)).dump("theirs", 1.0f32).unwrap();
+    assert!(resumed(dir.path(), &saved).prepare().is_err());
+    assert_eq!(steps_and_names(dir.path()), ["0:theirs"]);
+}
+
+#[test]
+fn a_resumed_run_that_saves_before_it_dumps_keeps_its_folder() {
+    let (dir, saved) = interrupted();
+    let saved = resumed(dir.path(), &saved).save().unwrap();
+    resumed(dir.path(), &saved).dump("new", 1.0f32).unwrap();
+    assert_eq!(steps_and_names(dir.path()), ["0:kept", "0:new"]);
+}
+
+#[test]
+fn a_run_that_resumes_into_an_empty_folder_can_do_so_again() {
+    let ((_dir, saved), new) = (interrupted(), tempfile::tempdir().unwrap());
+    for name in ["lost", "new"] {
+        resumed(new.path(), &saved).dump(name, 1.0f32).unwrap();
+    }
+    assert_eq!(steps_and_names(new.path()), ["0:new"]);
+}
+
+#[test]
+fn each_rank_keeps_its_dumps_when_the_number_of_ranks_changes() {
+    let dir = tempfile::tempdir().unwrap();
+    let saved = Communicator::run_threads(2, |ranks| {
+        let dumper = dumper(DumpConfig::in_dir(dir.path()));
+        (0..=ranks.rank()).try_for_each(|_| dumper.dump("kept", 1.0f32))?;
+        dumper.save()
+    });
+    let saved = saved.unwrap();
+    for name in ["lost", "new"] {
+        let resume = Communicator::run_threads(3, |ranks| {
+            let mut dumper = dumper(DumpConfig::in_dir(dir.path()));
+            dumper.load_from_ranks(&Vec::from_iter(&saved), ranks.rank())?;
+            dumper.step();
+            dumper.dump(name, 1.0f32)
+        });
+        resume.unwrap();
+    }
+    assert_eq!(steps_and_names(dir.path()), [["0:kept"; 3], ["1:new"; 3]].concat());
 }
 
 /// Runs itself as the child, which finds its folder in the environment and dumps until killed.
@@ -203,7 +262,7 @@ fn a_killed_run_leaves_only_whole_dumps() {
         .stdout(Stdio::null())
         .spawn()
         .unwrap();
-    while fs::read_dir(&dir).unwrap().count() < 4 && process.try_wait().unwrap().is_none() {
+    while fs::read_dir(&dir).unwrap().count() < 5 && process.try_wait().unwrap().is_none() {
         std::thread::sleep(Duration::from_millis(1));
     }
     process.kill().unwrap();
