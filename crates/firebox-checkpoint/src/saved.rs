@@ -1,13 +1,14 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use firebox_core::internal::safetensors;
 use firebox_core::{Context, HostTensor, Record, Result, Tensors, bail};
 
 use crate::fault::{damaged, is_damage};
 use crate::manifest::{MANIFEST, Manifest, OTHER_TENSORS, SEAL, TREE, WEIGHTS};
 use crate::snapshot::Snapshot;
 use crate::tree::Parts;
-use crate::{Summary, names, retention, tensor_file};
+use crate::{Summary, names, retention};
 
 /// A checkpoint on disk. Reading takes no lock and changes nothing, so a live run can be read.
 ///
@@ -133,7 +134,7 @@ impl Saved {
     }
 
     fn tensors(&self, name: &str) -> Result<Tensors<HostTensor>> {
-        tensor_file::parse(self.file(name)?)
+        safetensors::parse(self.file(name)?)
             .map_err(|error| damaged(&self.path, error.context(name)))
     }
 

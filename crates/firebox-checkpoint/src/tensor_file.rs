@@ -1,12 +1,9 @@
-//! Safetensors files, written and read without copying a tensor.
+//! Safetensors files, written without copying a tensor.
 
 use std::io::{self, Write};
-use std::ops::Range;
-use std::sync::Arc;
 
-use firebox_core::internal::safetensors::{to_ours, to_theirs};
+use firebox_core::internal::safetensors::to_theirs;
 use firebox_core::{Context, Error, HostTensor, Result, Tensors, bail};
-use safetensors::SafeTensors;
 use safetensors::tensor::{Metadata, TensorInfo};
 
 /// The one name that the format keeps for itself.
@@ -46,30 +43,4 @@ fn header(tensors: &[(&String, &HostTensor)]) -> Result<Vec<u8>> {
         bail!("the names and shapes of the tensors take more than {MAX_HEADER} bytes");
     }
     Ok(header)
-}
-
-pub(crate) fn parse(file: Vec<u8>) -> Result<Tensors<HostTensor>> {
-    let (header_length, metadata) = SafeTensors::read_metadata(&file).map_err(Error::new)?;
-    let (file, data) = (Arc::new(file), LENGTH_BYTES + header_length);
-    let view = |(name, info): (String, &TensorInfo)| {
-        let dtype = to_ours(info.dtype).context(|| format!("`{name}`"))?;
-        let (start, end) = info.data_offsets;
-        let bytes = Slice { file: file.clone(), range: data + start..data + end };
-        let tensor = HostTensor::from_bytes(dtype, info.shape.clone(), bytes);
-        let tensor = tensor.context(|| format!("`{name}`"))?;
-        Ok((name, tensor))
-    };
-    metadata.tensors().into_iter().map(view).collect()
-}
-
-struct Slice {
-    file: Arc<Vec<u8>>,
-    /// `read_metadata` has checked that the file holds it.
-    range: Range<usize>,
-}
-
-impl AsRef<[u8]> for Slice {
-    fn as_ref(&self) -> &[u8] {
-        &self.file[self.range.clone()]
-    }
 }

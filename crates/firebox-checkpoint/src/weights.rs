@@ -1,6 +1,7 @@
 use std::fs;
 use std::path::Path;
 
+use firebox_core::internal::safetensors;
 use firebox_core::{Context, HostTensor, Result, Tensors, ensure};
 
 use crate::disk::{Disk, parent_of};
@@ -29,7 +30,7 @@ pub fn read_weights(path: impl AsRef<Path>) -> Result<Tensors<HostTensor>> {
         return Saved::latest(path)?.weights();
     }
     let file = fs::read(path).context(|| format!("cannot read {}", path.display()))?;
-    tensor_file::parse(file).context(|| format!("cannot read {} as safetensors", path.display()))
+    safetensors::parse(file).context(|| format!("cannot read {} as safetensors", path.display()))
 }
 
 /// Like [`read_weights`], for one model of a state that has several.

@@ -4,10 +4,8 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use firebox_core::internal::safetensors::to_ours;
-use firebox_core::{Context, HostTensor, Result, Tensor, TensorOf, Tensors, Weights, ensure};
-use safetensors::SafeTensors;
-use safetensors::tensor::TensorView;
+use firebox_core::internal::safetensors;
+use firebox_core::{Context, Result, Tensor, TensorOf, Weights, ensure};
 
 use crate::record::{Role, log_as};
 use crate::{Options, Profiler};
@@ -43,8 +41,13 @@ impl<W: Weights> Program<W> {
     /// A program of `model` with the weights in the contents of a safetensors file.
     ///
     /// Fails, naming the tensor, unless paths, shapes and types are exactly those of the model.
-    pub fn from_bytes(mut model: W, weights: impl AsRef<[u8]>, options: Options) -> Result<Self> {
-        model.load_weights(&parse(weights.as_ref())?)?;
+    pub fn from_bytes(model: W, weights: impl AsRef<[u8]>, options: Options) -> Result<Self> {
+        Self::load(model, weights.as_ref().to_vec(), options)
+    }
+
+    fn load(mut model: W, file: Vec<u8>, options: Options) -> Result<Self> {
+        let weights = safetensors::parse(file).context(|| "the weights are no safetensors file")?;
+        model.load_weights(&weights)?;
         Ok(Self::new(model, options))
     }
 
@@ -60,7 +63,7 @@ impl<W: Weights> Program<W> {
             bytes.len() as u64 <= limit,
             "the weights are far larger than the model's {needed} bytes"
         );
-        Self::from_bytes(model, bytes, options)
+        Self::load(model, bytes, options)
     }
 
     /// Like [`from_bytes`](Self::from_bytes), for the path of the file.
@@ -98,16 +101,4 @@ impl<W: Weights> Program<W> {
     pub fn model(&self) -> &W {
         &self.model
     }
-}
-
-fn parse(bytes: &[u8]) -> Result<Tensors<HostTensor>> {
-    let file = SafeTensors::deserialize(bytes).context(|| "the weights are no safetensors file")?;
-    let named = |(path, view): (&str, _)| {
-        Ok((path.to_owned(), to_host(&view).context(|| format!("`{path}`"))?))
-    };
-    file.iter().map(named).collect()
-}
-
-fn to_host(view: &TensorView<'_>) -> Result<HostTensor> {
-    HostTensor::from_bytes(to_ours(view.dtype())?, view.shape(), view.data().to_vec())
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::time::Duration;
 
+use firebox_core::internal::text::printable;
 use firebox_core::scope::DATA;
 
 use crate::{Dropped, EtDump, TimedScope};
@@ -188,13 +189,4 @@ fn percent(share: f64) -> String {
 
 fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-/// Names come from files, and must not steer the terminal or break a row.
-fn printable(name: &str) -> String {
-    let mut text = String::new();
-    for c in name.chars() {
-        if c.is_control() { text.extend(c.escape_default()) } else { text.push(c) }
-    }
-    text
 }

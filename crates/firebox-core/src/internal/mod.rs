@@ -3,3 +3,4 @@
 #[cfg(feature = "safetensors")]
 pub mod safetensors;
 pub mod tell;
+pub mod text;

@@ -1,8 +1,12 @@
-//! The types of the safetensors format.
+//! The types of the safetensors format, and a reader that copies no tensor.
 
-use safetensors::Dtype;
+use std::ops::Range;
+use std::sync::Arc;
 
-use crate::{DType, Error, Result};
+use safetensors::tensor::TensorInfo;
+use safetensors::{Dtype, SafeTensors};
+
+use crate::{Context, DType, Error, HostTensor, Result, Tensors};
 
 const DTYPES: [(DType, Dtype); 15] = [
     (DType::Bool, Dtype::BOOL),
@@ -30,4 +34,30 @@ pub fn to_theirs(dtype: DType) -> Result<Dtype> {
 pub fn to_ours(dtype: Dtype) -> Result<DType> {
     let found = DTYPES.into_iter().find_map(|(ours, theirs)| (theirs == dtype).then_some(ours));
     found.ok_or_else(|| Error::new(format!("the type {dtype} is not supported")))
+}
+
+pub fn parse(file: Vec<u8>) -> Result<Tensors<HostTensor>> {
+    let (header_length, metadata) = SafeTensors::read_metadata(&file).map_err(Error::new)?;
+    let (file, data) = (Arc::new(file), size_of::<u64>() + header_length);
+    let view = |(name, info): (String, &TensorInfo)| {
+        let dtype = to_ours(info.dtype).context(|| format!("`{name}`"))?;
+        let (start, end) = info.data_offsets;
+        let bytes = Slice { file: file.clone(), range: data + start..data + end };
+        let tensor = HostTensor::from_bytes(dtype, info.shape.clone(), bytes);
+        let tensor = tensor.context(|| format!("`{name}`"))?;
+        Ok((name, tensor))
+    };
+    metadata.tensors().into_iter().map(view).collect()
+}
+
+struct Slice {
+    file: Arc<Vec<u8>>,
+    /// `read_metadata` has checked that the file holds it.
+    range: Range<usize>,
+}
+
+impl AsRef<[u8]> for Slice {
+    fn as_ref(&self) -> &[u8] {
+        &self.file[self.range.clone()]
+    }
 }

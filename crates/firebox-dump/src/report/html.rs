@@ -2,7 +2,9 @@
 
 use std::fmt::{self, Display, Formatter, Write};
 
-use super::text::{COLUMNS, gap, plain};
+use firebox_core::internal::text::printable;
+
+use super::text::{COLUMNS, gap};
 use super::{Comparison, Report, Status};
 
 const WIDTH: f64 = 1100.0;
@@ -198,7 +200,7 @@ struct Escaped<'a>(&'a str);
 
 impl Display for Escaped<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        plain(self.0).chars().try_for_each(|c| match c {
+        printable(self.0).chars().try_for_each(|c| match c {
             '&' => f.write_str("&amp;"),
             '<' => f.write_str("&lt;"),
             '>' => f.write_str("&gt;"),

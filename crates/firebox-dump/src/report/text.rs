@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use firebox_core::internal::text::printable;
+
 use super::{Comparison, Operand, Report, Status, Unpaired, Verdict};
 use crate::Statistics;
 
@@ -12,7 +14,7 @@ const WIDEST_COLUMN: usize = 60;
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{}", plain(&self.headline()))?;
+        writeln!(f, "{}", printable(&self.headline()))?;
         write_table(f, "  ", self.facts().into_iter().map(|(key, fact)| [key.into(), fact]))?;
         if !self.tensors.is_empty() {
             writeln!(f)?;
@@ -21,12 +23,12 @@ impl fmt::Display for Report {
         }
         for (heading, lines) in self.appendices() {
             writeln!(f, "\n{heading}:")?;
-            lines.iter().try_for_each(|line| writeln!(f, "  {}", plain(line)))?;
+            lines.iter().try_for_each(|line| writeln!(f, "  {}", printable(line)))?;
         }
         write!(f, "\n{}", self.tally())?;
         // The headline has scrolled away by now.
         match self.first_divergence() {
-            Some(first) => write!(f, "; the first to fail is {}", plain(&first.title())),
+            Some(first) => write!(f, "; the first to fail is {}", printable(&first.title())),
             None => Ok(()),
         }
     }
@@ -222,15 +224,6 @@ fn exact(number: f64) -> String {
     if f64::from(narrow) == number { format!("{narrow:?}") } else { format!("{number:?}") }
 }
 
-/// `text` without the characters by which a name could steer a terminal or break a line.
-pub(super) fn plain(text: &str) -> String {
-    let mut plain = String::with_capacity(text.len());
-    for c in text.chars() {
-        if c.is_control() { plain.extend(c.escape_default()) } else { plain.push(c) }
-    }
-    plain
-}
-
 /// Goes through `rows` twice, to find the widths without keeping the cells.
 fn write_table<const N: usize>(
     f: &mut fmt::Formatter<'_>,
@@ -240,11 +233,12 @@ fn write_table<const N: usize>(
     let mut widths = [0; N];
     for row in rows.clone() {
         for (width, cell) in widths.iter_mut().zip(row) {
-            *width = plain(&cell).chars().count().clamp(*width, WIDEST_COLUMN);
+            *width = printable(&cell).chars().count().clamp(*width, WIDEST_COLUMN);
         }
     }
     for row in rows {
-        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{:width$}  ", plain(cell)));
+        let cells =
+            row.iter().zip(widths).map(|(cell, width)| format!("{:width$}  ", printable(cell)));
         writeln!(f, "{indent}{}", cells.collect::<String>().trim_end())?;
     }
     Ok(())
