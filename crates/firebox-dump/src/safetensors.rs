@@ -1,8 +1,11 @@
 //! Safetensors files, which are also what the dumper writes.
 
+use std::collections::HashMap;
+
 use firebox_core::internal::safetensors::{to_ours, to_theirs};
 use firebox_core::{Context, HostTensor, Result, bail, ensure};
 use safetensors::tensor::{Metadata, TensorInfo, TensorView};
+use serde::Deserialize;
 
 use crate::label::Label;
 use crate::limits;
@@ -34,7 +37,7 @@ pub(crate) fn header_size(head: &[u8]) -> Option<u64> {
 pub(crate) fn read(file: &Extent, header_size: u64) -> Result<Found> {
     check_header_size(header_size)?;
     let header = file.part(8, header_size)?.head(header_size as usize)?;
-    let header: Metadata = serde_json::from_slice(&header).context(|| "the header is damaged")?;
+    let header = parse_header(&header)?;
     let data = file.part(8 + header_size, file.len - 8 - header_size)?;
 
     if let Some(label) = header.metadata().as_ref().map_or(Ok(None), Label::from_metadata)? {
@@ -46,6 +49,21 @@ pub(crate) fn read(file: &Extent, header_size: u64) -> Result<Found> {
         tensors.map(|(key, info)| (key, locate(&data, info).into())).collect();
     tensors.sort_by(|(a, _), (b, _)| natural_order(a, b));
     Ok(Found::Many(tensors, Order::Name))
+}
+
+/// A dump of a later format may not parse, as when it has a new type. That is no damage.
+fn parse_header(header: &[u8]) -> Result<Metadata> {
+    #[derive(Deserialize)]
+    struct OnlyMetadata {
+        #[serde(rename = "__metadata__")]
+        metadata: HashMap<String, String>,
+    }
+    serde_json::from_slice(header).or_else(|error| {
+        if let Ok(OnlyMetadata { metadata }) = serde_json::from_slice(header) {
+            Label::from_metadata(&metadata)?;
+        }
+        Err(error).context(|| "the header is damaged")
+    })
 }
 
 fn check_header_size(size: u64) -> Result<()> {

@@ -12,10 +12,17 @@ use crate::einops::Rearrangement;
 
 const VERSION: u32 = 1;
 
+/// Read first, as a later version may have fields that are unknown here.
+#[derive(Deserialize)]
+struct Versioned {
+    version: Option<u32>,
+}
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct RulesFile {
-    version: Option<u32>,
+    #[serde(rename = "version")]
+    _version: Option<u32>,
     #[serde(default)]
     base: Base,
     threshold: Option<f64>,
@@ -49,9 +56,10 @@ struct TensorTable {
 }
 
 pub(super) fn parse(text: &str) -> Result<Rules> {
-    let file: RulesFile = toml::from_str(text).map_err(Error::new)?;
-    let version = file.version.unwrap_or(VERSION);
+    let Versioned { version } = toml::from_str(text).map_err(Error::new)?;
+    let version = version.unwrap_or(VERSION);
     ensure!(version == VERSION, "this firebox reads rules of version {VERSION}, not {version}");
+    let file: RulesFile = toml::from_str(text).map_err(Error::new)?;
     check_tolerance(file.threshold, file.floor)?;
     Ok(Rules {
         base: file.base,

@@ -71,11 +71,15 @@ fn a_safetensors_header_must_fit_its_file() {
         "header is damaged",
     );
     check_refused(b"\0\0\0\0\x01\0\0\0{}", "the limit is 32 MiB");
-    check_refused(
-        &safetensors(r#"{"__metadata__": {"firebox.dump_format": "2"}}"#),
-        "newer firebox",
-    );
     check_refused(b"", "not a safetensors");
+}
+
+#[test]
+fn a_newer_dump_is_not_called_damaged() {
+    for rest in ["", r#", "value": {"dtype": "F3", "shape": [], "data_offsets": [0, 0]}"#] {
+        let header = format!(r#"{{"__metadata__": {{"firebox.dump_format": "2"}}{rest}}}"#);
+        check_refused(&safetensors(&header), "dump format 2 needs a newer firebox");
+    }
 }
 
 #[test]

@@ -124,7 +124,7 @@ fn a_mistake_in_the_rules_is_named() {
     let table = |setting: &str| format!("\n[[tensor]]\nname = 'x'\n{setting}");
     for (text, why) in [
         ("treshold = 1".into(), "unknown field `treshold`"),
-        ("version = 2".into(), "version 1, not 2"),
+        ("version = 2\nnew_setting = true".into(), "version 1, not 2"),
         ("threshold = nan".into(), "zero or more"),
         ("rename = [{ from = 'a)(b', to = '' }]".into(), "unopened group"),
         ("rename = [{ from = '(a)', to = '$1_x' }]".into(), "no group `1_x`"),

@@ -6,7 +6,7 @@ use firebox_core::{Context, Result, bail, ensure};
 use flatbuffers::{FLATBUFFERS_MAX_BUFFER_SIZE, FlatBufferBuilder, SIZE_SIZEPREFIX};
 
 use super::flat::{self, Field};
-use super::schema::{Event, Root, Value, ValueType};
+use super::schema::{Event, Root, VERSION, Value, ValueType, Versioned};
 
 const IDENTIFIER: &str = "ED00";
 /// The size prefix, the offset of the root table and the identifier.
@@ -28,11 +28,20 @@ pub(crate) fn decode(mut file: impl Read) -> Result<Root> {
     let limit = stated.unwrap_or(FLATBUFFERS_MAX_BUFFER_SIZE as u64);
     file.take((limit + 1).saturating_sub(HEADER)).read_to_end(&mut bytes)?;
 
+    // The version comes first: a later one may keep everything else in another way.
+    let start = if stated.is_some() { SIZE_SIZEPREFIX } else { 0 };
+    if let Ok(Versioned { version }) = flat::read_root(&bytes, start) {
+        ensure!(
+            version == VERSION,
+            "the ETDump has version {version}, which is newer than version {VERSION}, the last that \
+             this version of firebox reads"
+        );
+    }
     let parse = || {
         let held = bytes.len() as u64;
         ensure!(held <= limit, "it goes on past its end at byte {limit}");
         ensure!(stated.is_none() || held == limit, "it is cut short, at {held} of {limit} bytes");
-        let root = flat::read_root(&bytes, if stated.is_some() { SIZE_SIZEPREFIX } else { 0 })?;
+        let root = flat::read_root(&bytes, start)?;
         check(&root).map(|()| root)
     };
     parse().context(|| "the ETDump is damaged")
@@ -102,7 +111,7 @@ mod tests {
     fn holding(events: Vec<Event>) -> Root {
         let (allocators, events) = (Some(vec![Allocator { name: "arena".into() }]), Some(events));
         let run = RunData { name: "run".into(), bundled_input_index: UNSET, allocators, events };
-        Root { version: 7, run_data: vec![run] }
+        Root { version: VERSION, run_data: vec![run] }
     }
 
     fn tensor(scalar_type: i8, sizes: &[i64], offset: i64) -> Event {
@@ -123,6 +132,13 @@ mod tests {
         let bytes = encode(&root);
         assert_eq!(decode(&bytes[..]).unwrap(), root);
         assert_eq!(root.run_data[0].profile_events().next().unwrap().nanos(), Some(15));
+    }
+
+    #[test]
+    fn a_newer_version_is_refused_and_not_taken_for_damage() {
+        let newer = Root { version: 1, ..holding(vec![Event::default()]) };
+        let error = decode(&encode(&newer)[..]).unwrap_err().to_string();
+        assert!(error.starts_with("the ETDump has version 1, which is newer than"), "{error}");
     }
 
     #[test]

@@ -53,7 +53,8 @@ impl EtDump {
     /// If no buffer is named, that of `run.etdp` is the first to exist of `run.bin`, `debug.bin`
     /// and `debug_output.bin` in the same folder. Without any, the events can still be read.
     ///
-    /// Fails if a file cannot be read or is damaged, or if the named buffer is too short.
+    /// Fails if a file cannot be read, is damaged or is of a newer version, or if the named buffer
+    /// is too short.
     pub fn open(path: impl AsRef<Path>, debug_buffer: Option<&Path>) -> Result<Self> {
         let path = path.as_ref();
         let read = || codec::decode(File::open(path)?);

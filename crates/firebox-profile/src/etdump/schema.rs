@@ -9,7 +9,15 @@ use super::flat::{Field, Reader, tables};
 /// An index or an id that is not set, and the offset of a tensor without elements.
 pub(crate) const UNSET: i32 = -1;
 
+/// The version that is written, and the newest that is read.
+pub(crate) const VERSION: u32 = 0;
+
 tables! {
+    /// As much of the root as every version has.
+    Versioned {
+        0 => version: u32,
+    }
+
     Root {
         0 => version: u32,
         1 => run_data: Vec<RunData>,

@@ -4,7 +4,7 @@ use firebox_core::{DType, HostTensor, Result, warning};
 
 use super::Options;
 use crate::etdump::buffer::DebugBuffer;
-use crate::etdump::schema::{Event, Int, Root, RunData, Tensor, UNSET, Value, ValueType};
+use crate::etdump::schema::{Event, Int, Root, RunData, Tensor, UNSET, VERSION, Value, ValueType};
 
 /// How much a profiler had no room for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -128,7 +128,7 @@ impl Store {
         if let Some(last) = run_data.last_mut() {
             self.dropped.note_in(last.events.get_or_insert_default());
         }
-        (Root { version: 0, run_data }, self.buffer.clone())
+        (Root { version: VERSION, run_data }, self.buffer.clone())
     }
 }
 
