@@ -1,14 +1,14 @@
 //! `firebox checkpoint`, as a user calls it.
-#![allow(clippy::unwrap_used)]
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use firebox_checkpoint::internal::{Snapshot, Store};
 use firebox_checkpoint::{Goal, Saved, Score, Summary};
 use firebox_core::Record;
 use tempfile::TempDir;
+
+use crate::firebox;
 
 /// A run with three checkpoints, and their folders.
 fn run() -> (TempDir, Vec<PathBuf>) {
@@ -29,10 +29,8 @@ fn run() -> (TempDir, Vec<PathBuf>) {
 
 /// The exit code, and all that was printed.
 fn call(path: impl AsRef<Path>) -> (i32, String) {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_firebox"));
-    let output = command.arg("checkpoint").arg(path.as_ref()).output().unwrap();
-    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-    (output.status.code().unwrap(), text)
+    let answer = firebox(".", [Path::new("checkpoint"), path.as_ref()]);
+    (answer.code, answer.out + &answer.err)
 }
 
 #[track_caller]

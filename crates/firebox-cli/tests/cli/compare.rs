@@ -1,18 +1,17 @@
 //! `firebox compare`, as a user calls it.
 
-#![allow(clippy::unwrap_used, clippy::panic, reason = "these are tests")]
-
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use firebox_core::Host;
 use firebox_dump::{DumpConfig, Dumper};
 use firebox_profile::{Options, Profiler, log_tensor};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+
+use crate::{Answer, cases, firebox, read_json};
 
 /// What the cases say of storage and of SGLang's internals, which the report does not.
 const UNREPORTED: &[&str] = &[
@@ -25,42 +24,14 @@ const UNREPORTED: &[&str] = &[
     "old_script_crosses",
 ];
 
-#[derive(Debug)]
-struct Answer {
-    code: i32,
-    out: String,
-    err: String,
-}
-
-impl Answer {
-    fn json(&self) -> Value {
-        serde_json::from_str(&self.out).unwrap_or_else(|_| panic!("{self:?}"))
-    }
-
-    #[track_caller]
-    fn assert_refused(&self, why: &str) {
-        assert!(self.code == 2 && self.out.is_empty() && self.err.contains(why), "{self:?}");
-    }
-}
-
 /// Compares two paths in `dir`.
 fn compare_paths(dir: &Path, [baseline, target]: [&str; 2], flags: &[impl AsRef<OsStr>]) -> Answer {
-    let output = Command::new(env!("CARGO_BIN_EXE_firebox"))
-        .current_dir(dir)
-        .args(["compare", "--baseline-path", baseline, "--target-path", target])
-        .args(flags)
-        .output()
-        .unwrap();
-    let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    Answer { code: output.status.code().unwrap(), out, err }
+    let words = ["compare", "--baseline-path", baseline, "--target-path", target].map(OsStr::new);
+    firebox(dir, words.into_iter().chain(flags.iter().map(AsRef::as_ref)))
 }
 
 fn compare(dir: impl AsRef<Path>, flags: &[&str]) -> Answer {
     compare_paths(dir.as_ref(), ["baseline", "target"], flags)
-}
-
-fn cases(kind: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/cases").join(kind)
 }
 
 /// A baseline and a target that dump one of these numbers as `x` in each step.
@@ -97,7 +68,7 @@ fn contents(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
 }
 
 /// Notes where `found` lacks something that `expected` has.
-fn differences(path: &str, expected: &Value, found: &Value, notes: &mut Vec<String>) {
+pub(crate) fn differences(path: &str, expected: &Value, found: &Value, notes: &mut Vec<String>) {
     match (expected, found) {
         (Value::Object(fields), Value::Object(_)) => {
             for (key, field) in fields.iter().filter(|(key, _)| !UNREPORTED.contains(&&***key)) {
@@ -120,8 +91,7 @@ fn differences(path: &str, expected: &Value, found: &Value, notes: &mut Vec<Stri
 }
 
 fn check_case(dir: &Path, notes: &mut Vec<String>) {
-    let expected = fs::read(dir.join("expected.json")).unwrap();
-    let expected: Value = serde_json::from_slice(&expected).unwrap();
+    let expected = read_json(dir.join("expected.json"));
     let mut flags = Vec::from(["--rules=sglang", "--json", "--statistics"].map(String::from));
     for (option, value) in expected["options"].as_object().unwrap() {
         let text = value.as_str().map_or_else(|| value.to_string(), String::from);

@@ -1,16 +1,15 @@
 //! `firebox profile`, on the files that ExecuTorch wrote.
 
-#![allow(clippy::unwrap_used)]
-
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
-use serde_json::{Value, json};
+use serde_json::json;
 use tempfile::TempDir;
 
+use crate::{Answer, cases, firebox, read_json};
+
 fn case(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/cases/etdump").join(name)
+    cases("etdump").join(name)
 }
 
 /// A folder with some files of the case `add`.
@@ -22,34 +21,20 @@ fn copy_of(files: &[&str]) -> TempDir {
     dir
 }
 
-/// The exit code, the output and the errors of `firebox profile <words>` in `dir`.
-fn profile(dir: impl AsRef<Path>, words: &str) -> (i32, String, String) {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_firebox"));
-    let output = command.current_dir(dir).arg("profile").args(words.split(' ')).output().unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
-}
-
-fn parse(text: &str) -> Value {
-    serde_json::from_str(text).unwrap()
-}
-
-#[track_caller]
-fn check_refusal(dir: impl AsRef<Path>, words: &str, cause: &str) {
-    let (code, out, errors) = profile(dir, words);
-    assert_eq!((code, out.as_str()), (2, ""), "{errors}");
-    assert!(errors.starts_with("error: ") && errors.contains(cause), "{errors}");
+/// `firebox profile <words>` in `dir`.
+fn profile(dir: impl AsRef<Path>, words: &str) -> Answer {
+    firebox(dir, ["profile"].into_iter().chain(words.split(' ')))
 }
 
 #[test]
 fn real_files_print_as_executorch_reads_them() {
     for dir in ["add", "mlp", "mixed"].map(case) {
-        let all = parse(&fs::read_to_string(dir.join("expected.json")).unwrap());
+        let all = read_json(dir.join("expected.json"));
         let expected = json!({"etdump": all["etdump"], "debug_values": all["debug_values"]});
         for words in ["run.etdp --json --debug-buffer debug.bin", "run.etdp --json"] {
-            let (code, out, errors) = profile(&dir, words);
-            assert_eq!((code, errors.as_str()), (0, ""));
-            assert_eq!(parse(&out), expected, "{}", dir.display());
+            let answer = profile(&dir, words);
+            assert_eq!((answer.code, &*answer.err), (0, ""));
+            assert_eq!(answer.json(), expected, "{}", dir.display());
         }
     }
 }
@@ -57,13 +42,13 @@ fn real_files_print_as_executorch_reads_them() {
 #[test]
 fn the_file_that_executorch_corrupts_is_refused() {
     for words in ["run.etdp", "run.etdp --json --debug-buffer debug.bin"] {
-        check_refusal(case("corrupt_f16"), words, "run.etdp: the ETDump is damaged");
+        profile(case("corrupt_f16"), words).assert_refused("run.etdp: the ETDump is damaged");
     }
 }
 
 #[test]
 fn the_table_has_each_statistic_and_ends_with_a_sentence() {
-    let (code, out, _) = profile(case("mlp"), "run.etdp");
+    let Answer { code, out, .. } = profile(case("mlp"), "run.etdp");
     let header = Vec::from_iter(out.lines().next().unwrap().split_whitespace());
     assert_eq!(header, ["scope", "count", "total", "self", "mean", "p50", "p99", "share"]);
     assert!(code == 0 && out.contains("\nMethod::execute "), "{out}");
@@ -73,9 +58,12 @@ fn the_table_has_each_statistic_and_ends_with_a_sentence() {
 #[test]
 fn values_that_lack_their_debug_buffer_are_missed_with_a_warning() {
     let dir = copy_of(&["run.etdp"]);
-    let (code, out, errors) = profile(&dir, "run.etdp --json");
-    assert_eq!((code, &parse(&out)["debug_values"]), (0, &json!([])));
-    assert!(errors.starts_with("warning: ") && errors.contains("no debug buffer"), "{errors}");
+    let answer = profile(&dir, "run.etdp --json");
+    assert_eq!((answer.code, &answer.json()["debug_values"]), (0, &json!([])));
+    assert!(
+        answer.err.starts_with("warning: ") && answer.err.contains("no debug buffer"),
+        "{answer:?}"
+    );
 }
 
 #[test]
@@ -83,7 +71,7 @@ fn a_trace_is_written_beside_either_output() {
     let dir = copy_of(&["run.etdp", "debug.bin"]);
     for words in ["run.etdp", "run.etdp --json"] {
         assert_eq!(profile(&dir, &format!("{words} --trace t.json")), profile(&dir, words));
-        let trace = parse(&fs::read_to_string(dir.path().join("t.json")).unwrap());
+        let trace = read_json(dir.path().join("t.json"));
         assert_eq!(trace["traceEvents"][0]["name"], "Program::load_method");
     }
 }
@@ -104,7 +92,7 @@ fn wrong_files_are_named_and_none_is_harmed() {
         ("run.etdp --trace ./run.etdp", "would replace a file of the profile"),
         ("run.etdp --trace debug.bin", "would replace a file of the profile"),
     ] {
-        check_refusal(&dir, words, cause);
+        profile(&dir, words).assert_refused(cause);
     }
     for file in files {
         let read = |dir: &Path| fs::read(dir.join(file)).unwrap();
