@@ -79,7 +79,8 @@ pub struct Zip<L, R> {
     name: String,
     left: L,
     right: R,
-    /// Tries each batch first, so that `left` never counts one that `right` goes on to refuse.
+    /// Has the totals of `right` and tries each batch first, so that `left` never counts one that
+    /// `right` goes on to refuse. Copying either side for each batch would cost more.
     taster: R,
     formula: Arc<dyn Fn(f64, f64) -> f64 + Send + Sync>,
 }
@@ -92,6 +93,14 @@ impl<L: Metric, R: Metric> Zip<L, R> {
     ) -> Self {
         let name = format!("{} with {}", left.name(), right.name());
         Self { name, left, taster: right.clone(), right, formula: Arc::new(formula) }
+    }
+
+    /// Changes the totals of both sides, or of neither if `change` fails.
+    fn change(&mut self, change: impl FnOnce(&mut L, &mut R) -> Result<()>) -> Result<()> {
+        let (mut left, mut right) = (self.left.clone(), self.right.clone());
+        change(&mut left, &mut right)?;
+        (self.left, self.taster, self.right) = (left, right.clone(), right);
+        Ok(())
     }
 }
 
@@ -112,18 +121,13 @@ impl<L: Metric, R: Metric> Metric for Zip<L, R> {
     fn accumulate(&mut self, batch: &Input) -> Result<()> {
         let split = (batch.tensor(0)?.to_scalar()? as usize).saturating_add(1);
         let (left, right) = (batch.slice(1..split), batch.slice(split..batch.part_count()));
-        self.taster.reset();
         self.taster.accumulate(&right)?;
-        self.left.accumulate(&left)?;
+        self.left.accumulate(&left).inspect_err(|_| self.taster = self.right.clone())?;
         self.right.accumulate(&right)
     }
 
     fn merge(&mut self, other: &Self) -> Result<()> {
-        let mut left = self.left.clone();
-        left.merge(&other.left)?;
-        self.right.merge(&other.right)?;
-        self.left = left;
-        Ok(())
+        self.change(|left, right| left.merge(&other.left).and_then(|()| right.merge(&other.right)))
     }
 
     fn compute(&self) -> Result<Value> {
@@ -133,6 +137,7 @@ impl<L: Metric, R: Metric> Metric for Zip<L, R> {
     fn reset(&mut self) {
         self.left.reset();
         self.right.reset();
+        self.taster.reset();
     }
 }
 
@@ -142,8 +147,10 @@ impl<L: Metric, R: Metric> Persist for Zip<L, R> {
     }
 
     fn load(&mut self, record: &Record) -> Result<()> {
-        record.load_part("left", &mut self.left)?;
-        record.load_part("right", &mut self.right)
+        self.change(|left, right| {
+            record.load_part("left", left)?;
+            record.load_part("right", right)
+        })
     }
 
     fn load_from_ranks(&mut self, records: &[&Record], rank: usize) -> Result<()> {

@@ -107,7 +107,9 @@ pub trait Metric: Clone + Persist {
     }
 
     /// A metric that gives each batch to this one and `other`, and combines their values number by
-    /// number.
+    /// number. A batch that either refuses is counted by neither.
+    ///
+    /// For that, the totals of `other` are kept twice, so the one with large totals goes first.
     ///
     /// ```
     /// use firebox_metrics::{Metric, Precision, Recall};

@@ -1,4 +1,4 @@
-use firebox_core::{Host, Persist, Value};
+use firebox_core::{Host, HostTensor, Persist, Value};
 use firebox_metrics::*;
 
 use crate::{labels, random, value_of};
@@ -36,6 +36,54 @@ fn a_batch_that_one_side_refuses_is_counted_by_neither() {
     let error = both.update((vec![0.0], vec![9])).unwrap_err();
     assert!(error.to_string().starts_with("mae with accuracy: "), "{error}");
     assert_eq!(both.compute().unwrap(), Value::Scalar(0.25));
+}
+
+/// Scores for `classes` classes, of which the first wins.
+fn first_of(classes: usize, target: i32) -> (HostTensor, Vec<i32>) {
+    (HostTensor::new([1, classes], vec![0.0; classes]).unwrap(), vec![target])
+}
+
+#[test]
+fn a_batch_that_fits_no_earlier_one_is_counted_by_neither_side() {
+    fn check(both: impl Metric) {
+        let new = || Meter::new(Host::new(), both.clone()).unwrap();
+        let (mut updated, mut loaded, mut merged) = (new(), new(), new());
+        updated.update(first_of(2, 0)).unwrap();
+        loaded.load(&updated.save().unwrap()).unwrap();
+        merged.merge(&updated).unwrap();
+        for mut meter in [updated, loaded, merged] {
+            let before = meter.save().unwrap();
+            assert!(meter.update(first_of(3, 1)).is_err());
+            assert_eq!(meter.save().unwrap(), before);
+            meter.reset();
+            meter.update(first_of(3, 1)).unwrap();
+        }
+    }
+    check(Accuracy::new().zip(Recall::new(), f64::min));
+    check(Recall::new().zip(Accuracy::new(), f64::min));
+    check(Accuracy::new().zip(Accuracy::new().zip(Recall::new(), f64::min), f64::min));
+    let recalls = RunningAverage::of(Recall::new().average(Average::PerClass));
+    check(Accuracy::new().zip(recalls.element(0), f64::min));
+}
+
+#[test]
+fn a_batch_that_the_left_side_refuses_does_not_bind_the_right() {
+    let mut both =
+        Meter::new(Host::new(), CalibrationError::new().zip(Recall::new(), f64::max)).unwrap();
+    let no_probabilities = HostTensor::new([1, 3], vec![7.0; 3]).unwrap();
+    assert!(both.update((no_probabilities, vec![0])).is_err());
+    both.update(first_of(2, 0)).unwrap();
+    assert_eq!(both.compute().unwrap(), Value::Scalar(1.0));
+}
+
+#[test]
+fn a_state_that_fits_only_one_side_is_loaded_by_neither() {
+    let mut other = Meter::new(Host::new(), Mae::new().zip(Rmse::new(), f64::min)).unwrap();
+    other.update((1.0, 2.0)).unwrap();
+    let mut both = Mae::new().zip(Mse::new(), f64::min);
+    let before = both.save().unwrap();
+    assert!(both.load(&other.save().unwrap()).is_err());
+    assert_eq!(both.save().unwrap(), before);
 }
 
 #[test]
