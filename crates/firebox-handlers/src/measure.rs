@@ -8,6 +8,8 @@ use firebox_events::{
 };
 use firebox_metrics::{ErrorKind, Input, IntoInput, Meter, Metric, RunningAverage};
 
+use crate::Select;
+
 /// Feeds each output `O` of the step to a metric `M`, and publishes its value under a name.
 ///
 /// The function that picks the metric's input may be a method, such as
@@ -40,7 +42,7 @@ pub struct Measure<B: Backend, M, O> {
     name: String,
     span: Span,
     metric: M,
-    pick: Pick<O, B::Tensor>,
+    pick: Select<B, O>,
     /// There is none until an engine gives its backend.
     totals: Option<Totals<B, M>>,
     /// Whether a batch has come since a per-batch or running value was published.
@@ -48,8 +50,6 @@ pub struct Measure<B: Backend, M, O> {
     /// Whether the next missing value is worth a warning: on rank 0, once an epoch and at its end.
     warns: bool,
 }
-
-type Pick<O, T> = Box<dyn FnMut(&O) -> Input<T>>;
 
 /// The batches that a value covers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

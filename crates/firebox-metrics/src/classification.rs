@@ -43,4 +43,56 @@ macro_rules! with_average {
     };
 }
 
-use {with_average, with_task};
+/// Declares a metric of a `task` among its settings, whose totals have `add(&task, batch)`.
+///
+/// `validate` takes the settings, `reduce` is a method of [`Task`], and `compute` takes the totals
+/// and the settings.
+macro_rules! classifier {
+    (
+        $(#[$docs:meta])*
+        $type:ident($settings:ty, $totals:ty), $name:literal,
+        validate: $validate:expr, reduce: $reduce:ident, compute: $compute:expr $(,)?
+    ) => {
+        $(#[$docs])*
+        #[derive(Clone, Debug, Default)]
+        pub struct $type {
+            settings: $settings,
+            totals: $totals,
+        }
+
+        impl $type {
+            /// The metric of class scores.
+            pub fn new() -> Self {
+                Self::default()
+            }
+        }
+
+        $crate::classification::with_task!($type);
+
+        $crate::builtin::builtin!($type, $name, {
+            fn validate(&self) -> Result<()> {
+                let validate: fn(&$settings) -> Result<()> = $validate;
+                validate(&self.settings)
+            }
+
+            fn reduce<B: firebox_core::Backend>(
+                &self,
+                backend: &B,
+                batch: Input<B::Tensor>,
+            ) -> Result<Input<B::Tensor>> {
+                self.settings.task.$reduce(backend, batch)
+            }
+
+            fn accumulate(&mut self, batch: &Input) -> Result<()> {
+                self.totals.add(&self.settings.task, batch)
+            }
+
+            fn compute(&self) -> Result<Value> {
+                let compute: fn(&$totals, &$settings) -> Result<Value> = $compute;
+                compute(&self.totals, &self.settings)
+            }
+        });
+    };
+}
+
+use {classifier, with_average, with_task};

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use firebox::checkpoint::{Saved, read_weights};
 use firebox::{HostTensor, Record, Tensors};
-use prost::Message;
+
+use crate::event_files::tensorboard_values;
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Ending {
@@ -80,41 +81,7 @@ fn sorted_paths(folder: &Path) -> Vec<PathBuf> {
     paths
 }
 
-#[derive(Message)]
-struct Event {
-    #[prost(int64, tag = "2")]
-    step: i64,
-    #[prost(message, optional, tag = "5")]
-    summary: Option<Summary>,
-}
-
-#[derive(Message)]
-struct Summary {
-    #[prost(message, repeated, tag = "1")]
-    values: Vec<Value>,
-}
-
-#[derive(Message)]
-struct Value {
-    #[prost(string, tag = "1")]
-    tag: String,
-    #[prost(float, optional, tag = "2")]
-    scalar: Option<f32>,
-}
-
 fn tensorboard_scalars(logs: &Path) -> Vec<(i64, String, f32)> {
-    let mut scalars = Vec::new();
-    for path in sorted_paths(logs).iter().filter(|p| p.to_str().unwrap().contains("tfevents")) {
-        let bytes = fs::read(path).unwrap();
-        let mut rest = &bytes[..];
-        // A record is a length, its checksum, the event, and the event's checksum.
-        while let Some((length, _)) = rest.split_first_chunk() {
-            let end = 12 + u64::from_le_bytes(*length) as usize;
-            let Event { step, summary } = Event::decode(&rest[12..end]).unwrap();
-            let values = summary.unwrap_or_default().values.into_iter();
-            scalars.extend(values.filter_map(|value| Some((step, value.tag, value.scalar?))));
-            rest = &rest[end + 4..];
-        }
-    }
-    scalars
+    let values = tensorboard_values(logs).into_iter();
+    values.filter_map(|(step, tag, scalar)| Some((step, tag, scalar?))).collect()
 }

@@ -6,6 +6,8 @@ mod child;
 mod counter;
 mod disk;
 mod ending;
+#[path = "../../../crates/firebox-loggers/tests/loggers/event_files.rs"]
+mod event_files;
 mod every_point;
 mod fixture;
 mod job;

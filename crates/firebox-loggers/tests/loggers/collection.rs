@@ -6,7 +6,8 @@ use firebox_loggers::{
 };
 use serde_json::json;
 
-use crate::support::{AWKWARD_KEYS, Console, Spy, file_loggers, memory, read, tensorboard_values};
+use crate::event_files::tensorboard_values;
+use crate::support::{AWKWARD_KEYS, Console, Spy, file_loggers, memory, read};
 
 #[test]
 fn members_can_be_indexed_iterated_and_reached() {

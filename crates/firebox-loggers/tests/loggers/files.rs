@@ -4,7 +4,8 @@ use std::{fs, thread};
 use firebox_loggers::{CsvLogger, Histogram, Image, Loggers, RunFolder, Status};
 use serde_json::{Value, json};
 
-use crate::support::{AWKWARD_KEYS, file_loggers, read, tensorboard_values};
+use crate::event_files::tensorboard_values;
+use crate::support::{AWKWARD_KEYS, file_loggers, read};
 
 fn log_one_row(folder: &RunFolder, step: u64) {
     let loggers = file_loggers(folder);

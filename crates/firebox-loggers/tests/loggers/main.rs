@@ -4,6 +4,7 @@
 
 mod aggregation;
 mod collection;
+mod event_files;
 mod failures;
 mod files;
 #[cfg(feature = "mlflow")]

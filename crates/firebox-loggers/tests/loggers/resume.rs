@@ -10,7 +10,8 @@ use firebox_loggers::{CsvLogger, JsonLinesLogger, Loggers, RunFolder, Status};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::support::{Console, Spy, event_files, file_loggers, read, tensorboard_values};
+use crate::event_files::{event_files, tensorboard_values};
+use crate::support::{Console, Spy, file_loggers, read};
 
 const RUN: &str = "firebox_logs/version_0";
 

@@ -1,11 +1,10 @@
 //! The metrics that need a count for each pair of classes.
 
-use firebox_core::{Backend, Result, Value};
+use firebox_core::{Result, Value};
 use serde::{Deserialize, Serialize};
 
 use super::task::Kind;
-use super::{Task, with_task};
-use crate::builtin::builtin;
+use super::{Task, classifier};
 use crate::error::require;
 use crate::totals::{fit, merge_fields, ratio, require_samples};
 use crate::{Input, check};
@@ -30,14 +29,6 @@ impl TryFrom<Vec<Vec<u64>>> for Table {
 }
 
 impl Table {
-    fn validate(task: &Task) -> Result<()> {
-        task.validate_single_label()?;
-        match task.kind() {
-            Kind::Multiclass(Some(classes)) => check::count("classes", classes, MAX_CLASSES),
-            _ => Ok(()),
-        }
-    }
-
     fn add(&mut self, task: &Task, batch: &Input) -> Result<()> {
         let decisions = task.decide(batch)?;
         if decisions.counted().next().is_none() {
@@ -62,54 +53,20 @@ impl Table {
     }
 }
 
-macro_rules! of_table {
-    ($(#[$docs:meta])* $type:ident($option:ty), $name:literal, $compute:expr) => {
-        $(#[$docs])*
-        ///
-        /// It takes a binary or multiclass [`Task`] of at most 8192 classes.
-        #[derive(Clone, Debug, Default)]
-        pub struct $type {
-            settings: Settings<$option>,
-            totals: Table,
-        }
-
-        impl $type {
-            /// The metric of class scores.
-            pub fn new() -> Self {
-                Self::default()
-            }
-        }
-
-        with_task!($type);
-
-        builtin!($type, $name, {
-            fn validate(&self) -> Result<()> {
-                Table::validate(&self.settings.task)
-            }
-
-            fn reduce<B: Backend>(
-                &self,
-                backend: &B,
-                batch: Input<B::Tensor>,
-            ) -> Result<Input<B::Tensor>> {
-                self.settings.task.reduce(backend, batch)
-            }
-
-            fn accumulate(&mut self, batch: &Input) -> Result<()> {
-                self.totals.add(&self.settings.task, batch)
-            }
-
-            fn compute(&self) -> Result<Value> {
-                $compute(&self.totals, self.settings.option)
-            }
-        });
-    };
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Settings<O> {
     task: Task,
     option: O,
+}
+
+impl<O> Settings<O> {
+    fn validate(&self) -> Result<()> {
+        self.task.validate_single_label()?;
+        match self.task.kind() {
+            Kind::Multiclass(Some(classes)) => check::count("classes", classes, MAX_CLASSES),
+            _ => Ok(()),
+        }
+    }
 }
 
 /// What the counts of a [`ConfusionMatrix`] are divided by. An empty row or column stays 0.
@@ -128,9 +85,14 @@ pub enum Normalize {
     All,
 }
 
-of_table! {
+classifier! {
     /// How often each target (the row) got each prediction (the column).
-    ConfusionMatrix(Normalize), "confusion_matrix", normalized
+    ///
+    /// It takes a binary or multiclass [`Task`] of at most 8192 classes.
+    ConfusionMatrix(Settings<Normalize>, Table), "confusion_matrix",
+    validate: Settings::validate,
+    reduce: reduce,
+    compute: |table, settings| normalized(table, settings.option),
 }
 
 impl ConfusionMatrix {
@@ -171,10 +133,15 @@ pub enum KappaWeights {
     Quadratic,
 }
 
-of_table! {
+classifier! {
     /// The agreement of predictions and targets beyond chance. It is undefined when chance alone
     /// would never disagree.
-    CohenKappa(KappaWeights), "cohen_kappa", kappa
+    ///
+    /// It takes a binary or multiclass [`Task`] of at most 8192 classes.
+    CohenKappa(Settings<KappaWeights>, Table), "cohen_kappa",
+    validate: Settings::validate,
+    reduce: reduce,
+    compute: |table, settings| kappa(table, settings.option),
 }
 
 impl CohenKappa {

@@ -1,12 +1,11 @@
 //! The metrics that sweep a threshold over every score.
 
-use firebox_core::{Backend, Result, Value};
+use firebox_core::{Result, Value};
 use serde::{Deserialize, Serialize};
 
 use super::task::Kind;
-use super::{Average, Task, with_average, with_task};
+use super::{Average, Task, classifier, with_average};
 use crate::Input;
-use crate::builtin::builtin;
 use crate::check::{self, IGNORED};
 use crate::error::require;
 use crate::totals::{Sum, Totals, fit, merge_fields, ratio, require_samples};
@@ -137,47 +136,28 @@ struct Settings {
     average: Option<Average>,
 }
 
+impl Settings {
+    fn validate(&self) -> Result<()> {
+        self.task.average(self.average)?;
+        self.task.validate()
+    }
+}
+
 macro_rules! curve {
     ($(#[$docs:meta])* $type:ident, $name:literal, $area:expr) => {
-        $(#[$docs])*
-        ///
-        /// It is exact, so every score is read and kept, in 8 bytes. Each class is scored against
-        /// the rest. No softmax is applied, so give multiclass probabilities and not logits.
-        #[derive(Clone, Debug, Default)]
-        pub struct $type {
-            settings: Settings,
-            totals: Columns,
+        classifier! {
+            $(#[$docs])*
+            ///
+            /// It is exact, so every score is read and kept, in 8 bytes. Each class is scored
+            /// against the rest. No softmax is applied, so give multiclass probabilities and not
+            /// logits.
+            $type(Settings, Columns), $name,
+            validate: Settings::validate,
+            reduce: keep_scores,
+            compute: |columns, settings| columns.averaged(settings, $area),
         }
 
-        impl $type {
-            /// The macro average over the classes of the scores.
-            pub fn new() -> Self {
-                Self::default()
-            }
-        }
-
-        with_task!($type);
         with_average!($type);
-
-        builtin!($type, $name, {
-            fn validate(&self) -> Result<()> {
-                self.settings.task.average(self.settings.average)?;
-                self.settings.task.validate()
-            }
-
-            fn reduce<B: Backend>(&self, _: &B, batch: Input<B::Tensor>) -> Result<Input<B::Tensor>> {
-                self.settings.task.score_axis(&batch)?;
-                Ok(batch)
-            }
-
-            fn accumulate(&mut self, batch: &Input) -> Result<()> {
-                self.totals.add(&self.settings.task, batch)
-            }
-
-            fn compute(&self) -> Result<Value> {
-                self.totals.averaged(&self.settings, $area)
-            }
-        });
     };
 }
 

@@ -1,11 +1,10 @@
 //! The metrics that need only three counts for each class.
 
-use firebox_core::{Backend, Result, Value};
+use firebox_core::{Result, Value};
 use serde::{Deserialize, Serialize};
 
 use super::task::Kind;
-use super::{Average, Task, with_average, with_task};
-use crate::builtin::builtin;
+use super::{Average, Task, classifier, with_average};
 use crate::totals::{Totals, fit, merge_fields, ratio, require_samples};
 use crate::{Input, check};
 
@@ -64,7 +63,9 @@ impl Classes {
         Ok(pooled)
     }
 
-    fn averaged(&self, settings: &Settings, score: impl Fn(Class) -> f64) -> Result<Value> {
+    /// `score` takes a class and `beta`.
+    fn averaged(&self, settings: &Settings, score: fn(Class, f64) -> f64) -> Result<Value> {
+        let score = |class| score(class, settings.beta);
         let pooled = self.pooled()?;
         let classes = self.0.iter().copied();
         let mean = |weight: &dyn Fn(Class) -> f64| {
@@ -96,51 +97,27 @@ impl Default for Settings {
     }
 }
 
+impl Settings {
+    fn validate(&self) -> Result<()> {
+        self.task.validate()?;
+        self.task.average(self.average)?;
+        check::positive("beta", self.beta)
+    }
+}
+
 macro_rules! averaged {
     ($(#[$docs:meta])* $type:ident, $name:literal, $score:expr) => {
-        $(#[$docs])*
-        ///
-        /// Counts are pooled over all samples, and 0/0 is 0. See [`Task`] for the inputs.
-        #[derive(Clone, Debug, Default)]
-        pub struct $type {
-            settings: Settings,
-            totals: Classes,
+        classifier! {
+            $(#[$docs])*
+            ///
+            /// Counts are pooled over all samples, and 0/0 is 0. See [`Task`] for the inputs.
+            $type(Settings, Classes), $name,
+            validate: Settings::validate,
+            reduce: reduce,
+            compute: |classes, settings| classes.averaged(settings, $score),
         }
 
-        impl $type {
-            /// The macro average over the classes of the scores.
-            pub fn new() -> Self {
-                Self::default()
-            }
-        }
-
-        with_task!($type);
         with_average!($type);
-
-        builtin!($type, $name, {
-            fn validate(&self) -> Result<()> {
-                self.settings.task.validate()?;
-                self.settings.task.average(self.settings.average)?;
-                check::positive("beta", self.settings.beta)
-            }
-
-            fn reduce<B: Backend>(
-                &self,
-                backend: &B,
-                batch: Input<B::Tensor>,
-            ) -> Result<Input<B::Tensor>> {
-                self.settings.task.reduce(backend, batch)
-            }
-
-            fn accumulate(&mut self, batch: &Input) -> Result<()> {
-                self.totals.add(&self.settings.task, batch)
-            }
-
-            fn compute(&self) -> Result<Value> {
-                let score: fn(Class, f64) -> f64 = $score;
-                self.totals.averaged(&self.settings, |class| score(class, self.settings.beta))
-            }
-        });
     };
 }
 
@@ -191,48 +168,24 @@ averaged! {
     Dice, "dice", Class::f_score
 }
 
-/// The Matthews correlation coefficient of a binary or multiclass [`Task`]. It is 0 when the
-/// predictions or the targets are all of one class.
-#[derive(Clone, Debug, Default)]
-pub struct Mcc {
-    settings: Settings,
-    totals: Classes,
+classifier! {
+    /// The Matthews correlation coefficient of a binary or multiclass [`Task`]. It is 0 when the
+    /// predictions or the targets are all of one class.
+    Mcc(Settings, Classes), "mcc",
+    validate: |settings| settings.task.validate_single_label(),
+    reduce: reduce,
+    compute: |classes, _| mcc(classes),
 }
 
-with_task!(Mcc);
-
-impl Mcc {
-    /// The coefficient of class scores.
-    pub fn new() -> Self {
-        Self::default()
-    }
+fn mcc(classes: &Classes) -> Result<Value> {
+    let Class { hits, targets: count, .. } = classes.pooled()?;
+    // In integers, because these differences cancel when one class dominates.
+    let product = |left: u64, right: u64| i128::from(left) * i128::from(right);
+    let covariance = |agreed: u64, sides: fn(&Class) -> (u64, u64)| {
+        let by_chance = classes.0.iter().map(sides).map(|(left, right)| product(left, right));
+        (product(agreed, count) - by_chance.sum::<i128>()) as f64
+    };
+    let spread = covariance(count, |class| (class.predictions, class.predictions))
+        * covariance(count, |class| (class.targets, class.targets));
+    Ok(ratio(covariance(hits, |class| (class.predictions, class.targets)), spread.sqrt()).into())
 }
-
-builtin!(Mcc, "mcc", {
-    fn validate(&self) -> Result<()> {
-        self.settings.task.validate_single_label()
-    }
-
-    fn reduce<B: Backend>(&self, backend: &B, batch: Input<B::Tensor>) -> Result<Input<B::Tensor>> {
-        self.settings.task.reduce(backend, batch)
-    }
-
-    fn accumulate(&mut self, batch: &Input) -> Result<()> {
-        self.totals.add(&self.settings.task, batch)
-    }
-
-    fn compute(&self) -> Result<Value> {
-        let Class { hits, targets: count, .. } = self.totals.pooled()?;
-        // In integers, because these differences cancel when one class dominates.
-        let product = |left: u64, right: u64| i128::from(left) * i128::from(right);
-        let covariance = |agreed: u64, sides: fn(&Class) -> (u64, u64)| {
-            let by_chance =
-                self.totals.0.iter().map(sides).map(|(left, right)| product(left, right));
-            (product(agreed, count) - by_chance.sum::<i128>()) as f64
-        };
-        let spread = covariance(count, |class| (class.predictions, class.predictions))
-            * covariance(count, |class| (class.targets, class.targets));
-        Ok(ratio(covariance(hits, |class| (class.predictions, class.targets)), spread.sqrt())
-            .into())
-    }
-});

@@ -191,6 +191,16 @@ impl Task {
         shrink::top_classes(backend, &batch, axis)?.with(classes).with_part_of(&batch, 1)
     }
 
+    /// In place of [`reduce`](Self::reduce), for a metric that needs every score.
+    pub(super) fn keep_scores<B: Backend>(
+        &self,
+        _: &B,
+        batch: Input<B::Tensor>,
+    ) -> Result<Input<B::Tensor>> {
+        self.score_axis(&batch)?;
+        Ok(batch)
+    }
+
     /// The checked targets at `index` of a batch.
     pub(super) fn targets(&self, batch: &Input, index: usize, classes: usize) -> Result<Vec<u32>> {
         check::labels("targets", batch.tensor(index)?, classes, self.ignore_index)

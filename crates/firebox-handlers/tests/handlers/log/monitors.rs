@@ -1,39 +1,26 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use firebox_core::Host;
 use firebox_core::testing::LineModel;
-use firebox_core::{Host, HostTensor};
 use firebox_data::Loader;
 use firebox_engine::{Engine, Limit};
 use firebox_handlers::{
     HistogramMonitor, LearningRateMonitor, Log, NormMonitor, Optimize, ThroughputMonitor,
-    VALIDATION_STARTED, trainer,
+    VALIDATION_STARTED,
 };
 use firebox_learner::Learner;
 
 use super::{counting, in_memory, memory, rows, validation};
+use crate::support::{line_learner, line_trainer};
 
 /// On a line through zero, its gradients are -3 for the slope and -4 for the intercept.
 const POINT: (f64, f64) = (0.75, 2.0);
 
-pub(super) fn learner(rate: f64) -> Learner<LineModel> {
-    Learner::new(LineModel::new(Host::new(), 0.0, 0.0), rate)
-}
-
-pub(super) fn fitting(
-    learner: Learner<LineModel>,
-) -> Engine<'static, Host, Learner<LineModel>, (f64, f64), HostTensor> {
-    let engine = trainer(learner, |cx, &point| {
-        let loss = cx.user.module().loss(&[point]);
-        Ok(cx.user.optimize(loss)?)
-    });
-    engine.unwrap()
-}
-
 #[test]
 fn the_rate_and_the_norms_of_an_update_share_its_row() {
     let loggers = in_memory();
-    let mut engine = fitting(learner(0.5)).with(Log::to(&loggers)).unwrap();
+    let mut engine = line_trainer(line_learner(0.5)).unwrap().with(Log::to(&loggers)).unwrap();
     engine.attach(LearningRateMonitor::new()).unwrap();
     engine.attach(NormMonitor::new().every(1).per_parameter()).unwrap();
     engine.run([POINT], Limit::epochs(1)).unwrap();
@@ -46,7 +33,7 @@ fn the_rate_and_the_norms_of_an_update_share_its_row() {
 #[test]
 fn gradients_are_those_of_the_next_whole_update_before_clipping() {
     let loggers = in_memory();
-    let mut engine = fitting(learner(0.0).accumulate(3).clip_norm(0.1));
+    let mut engine = line_trainer(line_learner(0.0).accumulate(3).clip_norm(0.1)).unwrap();
     engine.attach(Log::to(&loggers)).unwrap();
     engine.attach(NormMonitor::new().every(5)).unwrap();
     engine.attach(HistogramMonitor::new(&loggers).every(5)).unwrap();
@@ -65,7 +52,8 @@ fn gradients_are_those_of_the_next_whole_update_before_clipping() {
 fn each_of_several_learners_has_its_own_keys() {
     type Pair = (Learner<LineModel>, Learner<LineModel>);
     let loggers = in_memory();
-    let mut engine = Engine::new(Host::new(), (learner(1.0), learner(0.5)), |cx, &point| {
+    let pair = (line_learner(1.0), line_learner(0.5));
+    let mut engine = Engine::new(Host::new(), pair, |cx, &point| {
         let loss = cx.user.1.module().loss(&[point]);
         Ok(cx.user.1.optimize(loss)?)
     });

@@ -13,8 +13,8 @@ use firebox_loggers::{
 use firebox_metrics::Mean;
 use serde_json::json;
 
-use super::monitors::{fitting, learner};
 use super::{counting, memory};
+use crate::support::{line_learner, line_trainer};
 
 const POINTS: [(f64, f64); 6] =
     [(0.0, 1.0), (1.0, 3.0), (2.0, 5.5), (0.5, 2.0), (1.5, 4.0), (0.25, 1.0)];
@@ -37,7 +37,7 @@ fn run(dir: &Path, checkpoint_every: u64, epochs: u64, stop: Stop) -> Result<Str
         .with(JsonLinesLogger::new(&folder))
         .with(TensorBoardLogger::new(&folder))
         .build();
-    let mut engine = fitting(learner(0.05).accumulate(4))
+    let mut engine = line_trainer(line_learner(0.05).accumulate(4))?
         .with(Checkpoint::in_dir(dir).every(checkpoint_every).without_signals())?
         .with(Log::to(&loggers).every(3).hyperparams(&json!({"lr": 0.05}))?)?
         .with(Measure::running("loss", Mean::new(), HostTensor::clone))?
