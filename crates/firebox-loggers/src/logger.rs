@@ -104,6 +104,8 @@ pub trait Logger: Any + Send {
 
     /// Where the log stands, for a logger that can go back there. It is called after `open` and
     /// after each successful `flush`. The result goes into checkpoints, so it must hold no secret.
+    ///
+    /// A logger that gives one may get its records in bursts, just before each `flush`.
     fn save(&self) -> Result<Option<Record>> {
         Ok(None)
     }

@@ -4,11 +4,14 @@ use firebox_core::{Backend, DType, Host, HostTensor, Result, operands};
 
 /// The index of the highest score along `axis`, the lowest on a tie, and how many scores are NaN or
 /// infinite.
-pub(crate) fn checked(scores: &HostTensor, axis: usize) -> Result<(HostTensor, HostTensor)> {
+pub(crate) fn checked(scores: &HostTensor, axis: usize) -> Result<(HostTensor, usize)> {
     let lanes = operands::lanes(scores, axis)?;
     if scores.dtype() != DType::F32 || scores.is_empty() {
         let host = Host::new();
-        return Ok((host.argmax(scores, axis)?, host.count_non_finite(scores)?));
+        return Ok((
+            host.argmax(scores, axis)?,
+            host.count_non_finite(scores)?.to_scalar()? as usize,
+        ));
     }
     let values = scores.values::<f32>()?;
     let mut classes = vec![0; lanes.outer * lanes.inner];
@@ -17,7 +20,7 @@ pub(crate) fn checked(scores: &HostTensor, axis: usize) -> Result<(HostTensor, H
         inner => of_planes(&values, lanes.len, inner, &mut classes),
     };
     let non_finite = if is_finite { 0 } else { values.iter().filter(|x| !x.is_finite()).count() };
-    Ok((HostTensor::new(lanes.reduced, classes)?, HostTensor::scalar(non_finite as u64)))
+    Ok((HostTensor::new(lanes.reduced, classes)?, non_finite))
 }
 
 /// For `[N, C, ...]`: compares whole planes, so that memory is read in order. Returns whether
@@ -141,8 +144,8 @@ mod tests {
         fn the_fast_path_agrees_with_the_reference(scores in scores()) {
             let (classes, non_finite) = checked(&scores, 1).unwrap();
             let host = Host::new();
-            prop_assert_eq!(non_finite.to_f64s(), host.count_non_finite(&scores).unwrap().to_f64s());
-            if non_finite.to_f64s() == [0.0] {
+            prop_assert_eq!(host.count_non_finite(&scores).unwrap().to_f64s(), [non_finite as f64]);
+            if non_finite == 0 {
                 prop_assert_eq!(classes.to_f64s(), host.argmax(&scores, 1).unwrap().to_f64s());
             }
         }

@@ -72,13 +72,6 @@ pub(crate) fn finite_pair(batch: &Input) -> Result<(Vec<f64>, Vec<f64>)> {
     Ok((finite("predictions", batch.tensor(0)?)?, finite("targets", batch.tensor(1)?)?))
 }
 
-/// Requires that a count of the NaNs and infinities among the scores is zero.
-pub(crate) fn none_non_finite(count: &HostTensor) -> Result<()> {
-    let count = count.to_scalar()?;
-    require!(count == 0.0, NonFinite, "{count} of the scores are NaN or infinite");
-    Ok(())
-}
-
 /// Stands for a target that is `ignore_index`.
 pub(crate) const IGNORED: u32 = u32::MAX;
 

@@ -115,11 +115,12 @@ impl<L: Metric, R: Metric> Metric for Zip<L, R> {
 
     fn reduce<B: Backend>(&self, backend: &B, batch: Input<B::Tensor>) -> Result<Input<B::Tensor>> {
         let left = self.left.reduce(backend, batch.clone())?;
-        Ok(Input::new((left.part_count(), left, self.right.reduce(backend, batch)?)))
+        let right = self.right.reduce(backend, batch)?;
+        Ok(Input::default().with_count(left.part_count()).with((left, right)))
     }
 
     fn accumulate(&mut self, batch: &Input) -> Result<()> {
-        let split = (batch.tensor(0)?.to_scalar()? as usize).saturating_add(1);
+        let split = batch.count(0)?.saturating_add(1);
         let (left, right) = (batch.slice(1..split), batch.slice(split..batch.part_count()));
         self.taster.accumulate(&right)?;
         self.left.accumulate(&left).inspect_err(|_| self.taster = self.right.clone())?;

@@ -19,6 +19,8 @@ pub struct Input<T = HostTensor> {
 enum Part<T> {
     Device(T),
     Host(HostTensor),
+    /// A size that a built-in `reduce` passes on. A tensor would cost three allocations.
+    Count(usize),
     Texts(Vec<String>),
     References(Vec<Vec<String>>),
 }
@@ -26,7 +28,7 @@ enum Part<T> {
 impl<T: Tensor> Input<T> {
     /// A batch of `parts`.
     pub fn new<Via>(parts: impl IntoInput<T, Via>) -> Self {
-        parts.append_to(Self { parts: Vec::with_capacity(4) })
+        parts.append_to(Self::default())
     }
 
     /// A number, vector or tensor that is in main memory already, whatever the backend.
@@ -98,6 +100,10 @@ impl<T: Tensor> Input<T> {
         self.push(Part::Host(tensor.into()))
     }
 
+    pub(crate) fn with_count(self, count: usize) -> Self {
+        self.push(Part::Count(count))
+    }
+
     /// Appends a tensor of the device. An empty one is replaced, since devices dislike those.
     pub(crate) fn with_device(self, tensor: T) -> Self {
         if tensor.shape().contains(&0)
@@ -153,16 +159,18 @@ impl<T: Tensor> Input<T> {
         })
     }
 
-    /// This batch with each of its [`unread`](Self::unread) tensors taken from `read`.
-    pub(crate) fn complete(self, read: &mut impl Iterator<Item = HostTensor>) -> Result<Input> {
-        let complete = |part| match part {
-            Part::Device(_) => read.next().map(Part::Host),
-            Part::Host(tensor) => Some(Part::Host(tensor)),
-            Part::Texts(texts) => Some(Part::Texts(texts)),
-            Part::References(groups) => Some(Part::References(groups)),
+    /// This batch with what `read` gives for each of its [`unread`](Self::unread) tensors.
+    pub(crate) fn complete(self, mut read: impl FnMut(&T) -> Result<HostTensor>) -> Result<Input> {
+        let complete = |part| {
+            Ok(match part {
+                Part::Device(tensor) => Part::Host(read(&tensor)?),
+                Part::Host(tensor) => Part::Host(tensor),
+                Part::Count(count) => Part::Count(count),
+                Part::Texts(texts) => Part::Texts(texts),
+                Part::References(groups) => Part::References(groups),
+            })
         };
-        let parts = self.parts.into_iter().map(complete).collect::<Option<_>>();
-        Ok(Input { parts: parts.ok_or_else(|| Error::new("the backend read too few tensors"))? })
+        Ok(Input { parts: self.parts.into_iter().map(complete).collect::<Result<_>>()? })
     }
 
     pub(crate) fn byte_count(&self) -> usize {
@@ -172,6 +180,7 @@ impl<T: Tensor> Input<T> {
                 tensor.shape().iter().product::<usize>() * tensor.dtype().size()
             }
             Part::Host(tensor) => tensor.bytes().len(),
+            Part::Count(_) => 0,
             Part::Texts(texts) => of_texts(texts),
             Part::References(groups) => groups.iter().map(of_texts).sum(),
         };
@@ -194,6 +203,14 @@ impl Input {
     pub fn pairs(&self) -> Result<impl ExactSizeIterator<Item = (f64, f64)> + use<>> {
         let (predictions, targets) = check::finite_pair(self)?;
         Ok(predictions.into_iter().zip(targets))
+    }
+
+    /// A number from [`with_count`](Self::with_count), or one that the device has counted.
+    pub(crate) fn count(&self, index: usize) -> Result<usize> {
+        match self.parts.get(index) {
+            Some(&Part::Count(count)) => Ok(count),
+            _ => Ok(self.tensor(index)?.to_scalar()? as usize),
+        }
     }
 }
 
@@ -246,6 +263,9 @@ impl<T: Tensor, X: Into<T>> IntoInput<T, via::Conversion> for X {
 
 impl<T: Tensor> IntoInput<T, via::Itself> for Input<T> {
     fn append_to(self, mut input: Input<T>) -> Input<T> {
+        if input.parts.is_empty() {
+            return self;
+        }
         input.parts.extend(self.parts);
         input
     }

@@ -1,7 +1,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use firebox_core::{Backend, HostTensor, Persist, Record, Result, Tensor, Value};
+use firebox_core::{Backend, Error, HostTensor, Persist, Record, Result, Tensor, Value};
 
 use crate::builtin::load_from_ranks;
 use crate::error::blame;
@@ -52,12 +52,16 @@ impl<B: Backend, M: Metric> Meter<B, M> {
     pub fn update<Via>(&mut self, batch: impl IntoInput<B::Tensor, Via>) -> Result<()> {
         let reduced = named(&self.metric, self.metric.reduce(&self.backend, Input::new(batch)))?;
         let is_free = self.backend.is_cpu() || reduced.unread().next().is_none();
-        let is_next = self.waiting.is_empty();
+        if is_free && self.waiting.is_empty() {
+            let batch = reduced.complete(|tensor| self.backend.read(tensor));
+            let counted = batch.and_then(|batch| self.metric.accumulate(&batch));
+            return named(&self.metric, counted);
+        }
         self.waiting_bytes += reduced.byte_count();
         self.waiting.push(reduced);
         let is_full =
             self.waiting.len() >= MAX_WAITING_BATCHES || self.waiting_bytes >= MAX_WAITING_BYTES;
-        if is_free && is_next || is_full { self.flush() } else { Ok(()) }
+        if is_full { self.flush() } else { Ok(()) }
     }
 
     /// Reads and counts the waiting batches. If several are bad, the error is that of the first.
@@ -115,9 +119,11 @@ fn accumulate<T: Tensor>(
     read: Vec<HostTensor>,
 ) -> Result<()> {
     let mut read = read.into_iter();
+    let mut next =
+        |_: &T| read.next().ok_or_else(|| Error::new("the backend read too few tensors"));
     let mut outcome = Ok(());
     for (age, batch) in (0..batches.len()).rev().zip(batches) {
-        let counted = batch.complete(&mut read).and_then(|batch| metric.accumulate(&batch));
+        let counted = batch.complete(&mut next).and_then(|batch| metric.accumulate(&batch));
         outcome = outcome.and(named(metric, counted).map_err(|error| match age {
             0 => error,
             _ => error.context(format_args!("{age} update(s) before the latest")),

@@ -58,7 +58,9 @@ builtin!(Perplexity, "perplexity", {
             ShapeMismatch,
             "expected float logits for each token of the vocabulary, found {dtype}{logits:?}"
         );
-        shrink::log_likelihoods(backend, &batch, axis)?.with(logits[axis]).with_part_of(&batch, 1)
+        shrink::log_likelihoods(backend, &batch, axis)?
+            .with_count(logits[axis])
+            .with_part_of(&batch, 1)
     }
 
     fn accumulate(&mut self, batch: &Input) -> Result<()> {
@@ -69,7 +71,7 @@ builtin!(Perplexity, "perplexity", {
             NonFinite,
             "the logits of token {bad} hold a NaN, a positive infinity or nothing finite"
         );
-        let vocabulary = batch.tensor(1)?.to_scalar()? as usize;
+        let vocabulary = batch.count(1)?;
         let ignore_index = self.settings.ignore_index;
         let targets = check::labels("targets", batch.tensor(2)?, vocabulary, ignore_index)?;
         let counted = likelihoods.into_iter().zip(targets).filter(|&(_, target)| target != IGNORED);

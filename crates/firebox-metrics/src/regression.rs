@@ -8,7 +8,7 @@ use crate::{Input, check, shrink};
 /// Takes the result of [`shrink::row_distances`] and finishes it, if the device did not. Returns
 /// the length of a row and the distance of each.
 pub(crate) fn row_distances(batch: &Input, distance: Distance) -> Result<(usize, Vec<f64>)> {
-    let width = batch.tensor(0)?.to_scalar()? as usize;
+    let width = batch.count(0)?;
     if batch.part_count() == 2 {
         let sums = batch.tensor(1)?.to_f64s();
         let bad = sums.iter().position(|sum| !sum.is_finite()).unwrap_or(sums.len());

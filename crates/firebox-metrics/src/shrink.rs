@@ -20,7 +20,7 @@ pub(crate) fn top_classes<B: Backend>(
 ) -> Result<Batch<B>> {
     if let Some(scores) = at_hand(backend, batch)? {
         let (classes, non_finite) = argmax::checked(&scores, axis)?;
-        return Ok(Input::default().with_host(classes).with_host(non_finite));
+        return Ok(Input::default().with_host(classes).with_count(non_finite));
     }
     let scores = batch.on_device(backend, 0)?;
     let classes = Input::default().with_device(backend.argmax(&scores, axis)?);
@@ -83,10 +83,11 @@ pub(crate) fn row_distances<B: Backend>(
     let dtype = batch.dtype(0)?;
     let is_remote = !backend.is_cpu() && batch.is_on_device(0) && batch.is_on_device(1);
     if !(is_remote && width > 1 && dtype.is_float() && dtype == batch.dtype(1)?) {
-        return Ok(Input::new((width, batch)));
+        return Ok(Input::default().with_count(width).with(batch));
     }
     let (predictions, targets) = (batch.on_device(backend, 0)?, batch.on_device(backend, 1)?);
-    Ok(Input::new(width).with_device(backend.row_distances(&predictions, &targets, distance)?))
+    let distances = backend.row_distances(&predictions, &targets, distance)?;
+    Ok(Input::default().with_count(width).with_device(distances))
 }
 
 fn from_host<T: Tensor>(tensors: impl IntoIterator<Item = HostTensor>) -> Input<T> {

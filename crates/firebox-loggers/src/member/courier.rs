@@ -36,6 +36,8 @@ pub(super) struct Queue {
     delivered: usize,
     pub(super) is_open: bool,
     is_awaited: bool,
+    /// Whether the thread is going to wake by itself, for the next flush.
+    owes_flush: bool,
     /// Why the last flush failed.
     setback: Option<Arc<Error>>,
     refused: Option<Failure>,
@@ -85,8 +87,12 @@ impl Courier {
         }
         queue.size += size;
         queue.entries.push_back((entry.clone(), size));
+        // Waking the thread is a system call, and a logger with a mark writes only when flushed.
+        let can_wait = queue.owes_flush && queue.mark.is_some();
         drop(queue);
-        self.changed.notify_all();
+        if !can_wait {
+            self.changed.notify_all();
+        }
     }
 
     pub(super) fn open(&self) {
@@ -112,7 +118,9 @@ impl Courier {
         let (mut flush_at, mut owes_flush) = (Instant::now(), true);
         loop {
             let queue = self.wait(owes_flush.then_some(flush_at), |queue| {
-                !queue.is_open || queue.is_awaited || queue.delivered < queue.entries.len()
+                // Another thread may have delivered the records, which still need their flush.
+                let known = if queue.owes_flush { queue.delivered } else { 0 };
+                !queue.is_open || queue.is_awaited || known < queue.entries.len()
             });
             if !queue.is_open {
                 return;
@@ -125,8 +133,9 @@ impl Courier {
                 self.commit(&mut **logger);
                 flush_at = Instant::now() + FLUSH_INTERVAL;
             }
-            let queue = self.queue();
+            let mut queue = self.queue();
             owes_flush = !queue.entries.is_empty() || queue.setback.is_some();
+            queue.owes_flush = owes_flush;
         }
     }
 

@@ -5,7 +5,7 @@ use firebox_loggers::{CsvLogger, Histogram, Image, Loggers, RunFolder, Status};
 use serde_json::{Value, json};
 
 use crate::event_files::tensorboard_values;
-use crate::support::{AWKWARD_KEYS, file_loggers, read};
+use crate::support::{AWKWARD_KEYS, eventually, file_loggers, read};
 
 fn log_one_row(folder: &RunFolder, step: u64) {
     let loggers = file_loggers(folder);
@@ -141,4 +141,17 @@ fn a_name_or_version_cannot_leave_the_save_folder() {
         assert!(serde_json::from_value::<RunFolder>(serialised).is_err(), "{text}");
     }
     assert!(RunFolder::new("logs").with_name("team/a..b").is_ok());
+}
+
+#[test]
+fn rows_reach_the_disk_without_a_flush() {
+    let run = tempfile::tempdir().unwrap();
+    let loggers = Loggers::from(CsvLogger::new(RunFolder::exact(&run)));
+    let table = || fs::read_to_string(run.path().join("metrics.csv")).unwrap_or_default();
+    for round in 1..=3 {
+        (0..5).for_each(|step| loggers.log_metrics(step, [("a", 1.0)]).unwrap());
+        // This hands the rows over before the logger's own thread may have seen them.
+        loggers[0].with(|_: &mut CsvLogger| ()).unwrap();
+        eventually(|| table().lines().count() == 1 + 5 * round);
+    }
 }

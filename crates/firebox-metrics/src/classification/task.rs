@@ -188,7 +188,7 @@ impl Task {
     ) -> Result<Input<B::Tensor>> {
         let Some(axis) = self.class_axis(&batch)? else { return Ok(batch) };
         let classes = batch.shape(0)?[axis];
-        shrink::top_classes(backend, &batch, axis)?.with(classes).with_part_of(&batch, 1)
+        shrink::top_classes(backend, &batch, axis)?.with_count(classes).with_part_of(&batch, 1)
     }
 
     /// In place of [`reduce`](Self::reduce), for a metric that needs every score.
@@ -210,8 +210,9 @@ impl Task {
     pub(super) fn decide(&self, batch: &Input) -> Result<Decisions> {
         let predictions = batch.tensor(0)?;
         if batch.part_count() > 2 {
-            check::none_non_finite(batch.tensor(1)?)?;
-            let classes = batch.tensor(2)?.to_scalar()? as usize;
+            let non_finite = batch.count(1)?;
+            require!(non_finite == 0, NonFinite, "{non_finite} of the scores are NaN or infinite");
+            let classes = batch.count(2)?;
             let predictions = check::labels("predictions", predictions, classes, None)?;
             let targets = self.targets(batch, 3, classes)?;
             return Ok(Decisions { classes: Some(classes), predictions, targets });
