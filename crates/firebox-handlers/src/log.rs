@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use firebox_core::{Error, Persist, Plain, Result, persist_fields, warning};
-use firebox_engine::{Attachment, Cx, Outcome, Stage, Start};
+use firebox_engine::{Attachment, Cx, Outcome, Snapshot, Stage, Start, State};
 use firebox_events::{
     COMPLETED, EPOCH_COMPLETED, Event, ITERATION_COMPLETED, ITERATION_STARTED, TERMINATE, Trigger,
 };
@@ -41,7 +41,9 @@ const DEFAULT_INTERVAL: u64 = 20;
 /// A list is logged as `name/0`, `name/1` and so on, and a matrix as a text table. Either is left
 /// out, with a warning, if it has more than 1,024 numbers.
 ///
-/// A resume takes the logs back to its checkpoint, so each step is in them once.
+/// A resume takes the logs back to its checkpoint, so each step is in them once. If the epoch or
+/// the run may still end at the step of an interrupt, that row is written when the run goes on.
+/// Unless a checkpoint has it, it is also written if this is dropped.
 ///
 /// ```
 /// use firebox_core::Host;
@@ -70,7 +72,10 @@ pub struct Log {
     kept: Kept,
     /// The metrics that have been warned about for their size.
     left_out: BTreeSet<String>,
-    is_running: bool,
+    last_event: Option<Event>,
+    is_pause_saved: bool,
+    /// What the loggers are told if this is dropped: in a run, or while it holds a row back.
+    status_if_dropped: Option<Status>,
 }
 
 /// What a checkpoint keeps. The open row goes along, since its step may get more values.
@@ -92,7 +97,9 @@ impl Log {
             hyperparams: Hyperparams::default(),
             kept: Kept { loggers: loggers.into(), row: Plain::default(), seen: 0 },
             left_out: BTreeSet::new(),
-            is_running: false,
+            last_event: None,
+            is_pause_saved: false,
+            status_if_dropped: None,
         }
     }
 
@@ -156,10 +163,25 @@ impl Log {
     }
 
     fn end(&mut self, status: Status) -> Result<()> {
-        self.is_running = false;
+        self.status_if_dropped = None;
         let written = self.write();
         let status = if written.is_ok() { status } else { Status::Failed };
         written.and(self.kept.loggers.finalize(status))
+    }
+
+    /// Whether a run that goes on from `state` may have more to do before its next iteration.
+    fn is_step_unfinished(&self, state: &State) -> bool {
+        let is_at_limit = state.total_iterations().is_some_and(|total| state.iteration() >= total);
+        is_at_limit
+            || match self.last_event {
+                Some(event) if event == ITERATION_COMPLETED => {
+                    state.epoch_length().is_none_or(|length| state.iteration_in_epoch() >= length)
+                }
+                Some(event) if event == EPOCH_COMPLETED => {
+                    state.max_epochs() == Some(state.epoch())
+                }
+                _ => true,
+            }
     }
 }
 
@@ -187,18 +209,24 @@ impl<B, U, T, O> Attachment<B, U, T, O> for Log {
     }
 
     fn start(&mut self, cx: &mut Cx<'_, B, U, T, O>, start: Start) -> Result<()> {
-        if self.is_running {
-            // The engine has outlived a panic. A row that was loaded since is not that run's.
+        // The engine has outlived a panic, or has given up a paused run.
+        let is_over = |&status: &Status| status == Status::Failed || start == Start::Fresh;
+        if let Some(status) = self.status_if_dropped.filter(is_over) {
+            // A row that was loaded since is not that run's.
             let loaded = (start == Start::Restored).then(|| std::mem::take(&mut *self.kept.row));
-            warn_if_failed(self.end(Status::Failed));
+            warn_if_failed(self.end(status));
             *self.kept.row = loaded.unwrap_or_default();
+        }
+        if start != Start::Continued {
+            self.last_event = None;
         }
         if start == Start::Fresh {
             // Joining a resumed run, it must not log old values under a new step.
             self.kept.seen = if cx.iteration() == 0 { 0 } else { cx.state().metrics().revision() };
         }
+        self.is_pause_saved = false;
         self.kept.loggers.open()?;
-        self.is_running = true;
+        self.status_if_dropped = Some(Status::Failed);
         if self.hyperparams.is_empty() {
             return Ok(());
         }
@@ -209,6 +237,7 @@ impl<B, U, T, O> Attachment<B, U, T, O> for Log {
         let Some(event) = cx.event().filter(|_| cx.communicator().rank() == 0) else {
             return Ok(());
         };
+        self.last_event = Some(event);
         if event == ITERATION_STARTED && self.kept.row.is_open() {
             self.write()?;
         }
@@ -223,11 +252,23 @@ impl<B, U, T, O> Attachment<B, U, T, O> for Log {
         if event == COMPLETED { self.write() } else { Ok(()) }
     }
 
+    fn keep(&mut self, _: &mut Cx<'_, B, U, T, O>, snapshot: &Snapshot) -> Result<()> {
+        self.is_pause_saved = snapshot.outcome() == Some(Outcome::Interrupted);
+        Ok(())
+    }
+
     fn finish(
         &mut self,
-        _: &mut Cx<'_, B, U, T, O>,
+        cx: &mut Cx<'_, B, U, T, O>,
         outcome: Result<Outcome, &Error>,
     ) -> Result<()> {
+        let is_paused = matches!(outcome, Ok(Outcome::Interrupted));
+        if is_paused && self.kept.row.is_open() && self.is_step_unfinished(cx.state()) {
+            // No logger can add to a row that it has been given. A saved row is left to the resume,
+            // which another engine may have done by the time this is dropped.
+            self.status_if_dropped = (!self.is_pause_saved).then_some(Status::Interrupted);
+            return self.kept.loggers.finalize(Status::Interrupted);
+        }
         self.end(match outcome {
             Ok(Outcome::Finished | Outcome::Terminated) => Status::Success,
             Ok(Outcome::Interrupted) => Status::Interrupted,
@@ -240,18 +281,18 @@ impl<B, U, T, O> Attachment<B, U, T, O> for Log {
     }
 }
 
-/// The engine does not call `finish` after a panic.
+/// The engine does not call `finish` after a panic, and a paused run may never go on.
 impl Drop for Log {
     fn drop(&mut self) {
-        if self.is_running {
-            warn_if_failed(self.end(Status::Failed));
+        if let Some(status) = self.status_if_dropped {
+            warn_if_failed(self.end(status));
         }
     }
 }
 
 fn warn_if_failed(ended: Result<()>) {
     if let Err(error) = ended {
-        warning!("cannot finalize the loggers after a panic: {error}");
+        warning!("cannot finalize the loggers of an unfinished run: {error}");
     }
 }
 

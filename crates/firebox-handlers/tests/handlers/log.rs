@@ -8,8 +8,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use firebox_core::{BoxError, Host, HostTensor, Value, bail};
 use firebox_dist::Communicator;
-use firebox_engine::{Cx, Engine, Limit};
-use firebox_events::{COMPLETED, EPOCH_COMPLETED, ITERATION_COMPLETED};
+use firebox_engine::{Cx, Engine, Limit, Outcome};
+use firebox_events::{COMPLETED, EPOCH_COMPLETED, GET_BATCH_STARTED, ITERATION_COMPLETED};
 use firebox_handlers::{Checkpoint, Log, Measure, VALIDATION_COMPLETED, Validate};
 use firebox_loggers::{CsvLogger, Hyperparams, Loggers, MemoryLogger, RunFolder, Status};
 use firebox_metrics::Mean;
@@ -137,10 +137,62 @@ fn every_way_out_of_a_run_is_one_status_after_the_last_row() {
         let loggers = in_memory();
         let mut engine = counting().with(Log::to(&loggers).every(3)).unwrap();
         engine.on(EPOCH_COMPLETED, exit).unwrap();
-        let _ = catch_unwind(AssertUnwindSafe(move || engine.run(0..3, Limit::epochs(1))));
+        let limit = Limit::epochs(if status == Status::Interrupted { 2 } else { 1 });
+        let _ = catch_unwind(AssertUnwindSafe(move || engine.run(0..3, limit)));
         assert_eq!(memory(&loggers).statuses(), [status]);
         assert_eq!(rows(&loggers), ["3: epoch=1 n=3"]);
     }
+}
+
+#[test]
+fn pauses_change_no_row() {
+    let run = |pauses: bool, is_length_known: bool, limit| {
+        let loggers = in_memory();
+        let mut engine = counting().with(Log::to(&loggers).every(1)).unwrap();
+        engine.attach(validation()).unwrap();
+        engine.on(COMPLETED, |cx| Ok(cx.set_metric("test", 0.5))).unwrap();
+        if pauses {
+            let anywhere = GET_BATCH_STARTED | ITERATION_COMPLETED | EPOCH_COMPLETED;
+            engine.on(anywhere, |cx| Ok(cx.interrupt())).unwrap();
+        }
+        let mut go_on = || match is_length_known {
+            true => engine.run(0..2, limit),
+            false => engine.run((0..2).filter(|_| true), limit),
+        };
+        while go_on().unwrap() == Outcome::Interrupted {}
+        rows(&loggers)
+    };
+    for is_length_known in [true, false] {
+        for limit in [Limit::epochs(2), Limit::iterations(3)] {
+            let unbroken = run(false, is_length_known, limit);
+            assert_eq!(unbroken[1], "2: epoch=1 n=2 val/n=2");
+            assert_eq!(run(true, is_length_known, limit), unbroken, "{is_length_known} {limit:?}");
+        }
+    }
+}
+
+#[test]
+fn a_pause_holds_back_only_an_unfinished_row_and_only_until_the_run_is_given_up() {
+    let paused_at = |iteration| {
+        let loggers = in_memory();
+        let mut engine = counting().with(Log::to(&loggers).every(1)).unwrap();
+        engine.on(ITERATION_COMPLETED.once(iteration), |cx| Ok(cx.interrupt())).unwrap();
+        engine.run(0..2, Limit::epochs(2)).unwrap();
+        assert_eq!(rows(&loggers), ["1: epoch=1 n=1"]);
+        assert_eq!(memory(&loggers).statuses(), [Status::Interrupted]);
+        (engine, loggers)
+    };
+    paused_at(1);
+
+    let (engine, loggers) = paused_at(2);
+    drop(engine);
+    assert_eq!(memory(&loggers).series("n"), [(1, 1.0), (2, 2.0)]);
+    assert_eq!(memory(&loggers).statuses().last(), Some(&Status::Interrupted));
+
+    let (mut engine, loggers) = paused_at(2);
+    engine.reset();
+    engine.run(0..1, Limit::epochs(1)).unwrap();
+    assert_eq!(memory(&loggers).series("n"), [(1, 1.0), (2, 2.0), (1, 1.0)]);
 }
 
 #[test]

@@ -106,3 +106,24 @@ fn checkpoints_an_extension_and_a_start_after_the_end_change_no_log() {
         assert_eq!(run(dir.path(), 1, 2, Stop::Never).unwrap(), expected);
     }
 }
+
+#[test]
+fn a_paused_engine_leaves_a_saved_row_to_the_one_that_resumes() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    let build = || {
+        counting()
+            .with(Checkpoint::in_dir(dir.path()).without_signals())?
+            .with(Log::to(CsvLogger::new(RunFolder::exact(&dir))).every(1))
+    };
+    let mut paused = build()?;
+    paused.on(ITERATION_COMPLETED, |cx| {
+        cx.request_snapshot();
+        Ok(cx.interrupt())
+    })?;
+    assert_eq!(paused.run([0], Limit::epochs(2))?, Outcome::Interrupted);
+    build()?.run([0], Limit::epochs(2))?;
+    drop(paused);
+    let table = fs::read_to_string(dir.path().join("metrics.csv"))?;
+    assert_eq!(table, "epoch,n,step\r\n1,1.0,1\r\n2,2.0,2\r\n");
+    Ok(())
+}
