@@ -5,7 +5,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::fmt;
-use std::marker::PhantomData;
 use std::rc::Rc;
 
 /// Waiting for a batch.
@@ -69,14 +68,13 @@ impl Drop for Scope {
 /// Sends this thread's scopes to `observer` until the result is dropped.
 pub fn observe(observer: Rc<dyn Observer>) -> Observation {
     IS_OBSERVED.set(true);
-    Observation { previous: OBSERVER.replace(Some(observer)), thread: PhantomData }
+    Observation { previous: OBSERVER.replace(Some(observer)) }
 }
 
 /// Puts the previous observer back when dropped.
 #[must_use = "observing ends when this is dropped"]
 pub struct Observation {
     previous: Option<Rc<dyn Observer>>,
-    thread: PhantomData<*const ()>,
 }
 
 impl Drop for Observation {

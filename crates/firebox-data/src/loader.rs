@@ -1,4 +1,3 @@
-use std::any::Any;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -226,14 +225,7 @@ fn load<I, T>(get: &Get<I>, collate: &Collate<I, T>, plan: &Plan, batch: usize) 
 
 /// Burn's batchers can only panic, and on a worker that would lose the message.
 fn without_panic<V>(user_code: impl FnOnce() -> Result<V, BoxError>) -> Result<V> {
-    fn message(payload: &(dyn Any + Send)) -> &str {
-        let owned = payload.downcast_ref::<String>().map(String::as_str);
-        owned.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message")
-    }
-    match catch_unwind(AssertUnwindSafe(user_code)) {
-        Ok(result) => Ok(result?),
-        Err(payload) => Err(Error::new(format!("panicked: {}", message(&*payload)))),
-    }
+    Ok(catch_unwind(AssertUnwindSafe(user_code)).map_err(Error::from_panic)??)
 }
 
 /// The clone is not opened.

@@ -1,6 +1,5 @@
 //! Ranks as threads of one process.
 
-use std::any::Any;
 use std::cell::OnceCell;
 use std::collections::VecDeque;
 use std::panic::{self, AssertUnwindSafe};
@@ -58,7 +57,7 @@ impl Communicator {
                     .inspect_err(|error| hub.fail(rank, &error.to_string()))
             };
             let threads: Vec<_> = (0..size).map(spawn).collect();
-            threads.into_iter().map(|thread| thread?.join().unwrap_or_else(panicked)).collect()
+            threads.into_iter().map(|thread| thread?.join().map_err(Error::from_panic)?).collect()
         });
         if let Some((first, cause)) = lock(&hub.state).failure.take() {
             // The other ranks' errors only echo this one.
@@ -67,12 +66,6 @@ impl Communicator {
         }
         results.into_iter().collect()
     }
-}
-
-fn panicked<T>(payload: Box<dyn Any + Send>) -> Result<T> {
-    let owned = payload.downcast_ref::<String>().map(String::as_str);
-    let message = owned.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
-    Err(Error::new(format!("panicked: {message}")))
 }
 
 /// Where the ranks leave messages for each other.
@@ -137,7 +130,7 @@ impl End {
         let communicator =
             OWN.with(|own| own.get_or_init(|| Communicator::over(self.clone(), timeout)).clone());
         let result = panic::catch_unwind(AssertUnwindSafe(|| world.enter(|| body(communicator))));
-        let result = result.unwrap_or_else(panicked);
+        let result = result.map_err(Error::from_panic).flatten();
         match &result {
             Ok(_) => self.hub.update(|state| state.has_left[rank] = true),
             Err(error) => self.fail(&format!("rank {rank} failed: {error}")),

@@ -42,6 +42,12 @@ pub(crate) struct Call<'a> {
     pub(crate) error: Option<&'a Error>,
 }
 
+impl Call<'_> {
+    pub(crate) fn without_event(handler: HandlerId) -> Self {
+        Self { handler: Some(handler), ..Self::default() }
+    }
+}
+
 /// Reading the run.
 impl<'a, B, U, T, O> Cx<'a, B, U, T, O> {
     /// The counters, limits and times.

@@ -9,7 +9,7 @@ use crate::limit::Bound;
 use crate::phase::{Boundary, Flow, Phase};
 use crate::random::{DeviceSeeds, Draws};
 use crate::requests::{Ending, Termination};
-use crate::{Engine, Outcome, Position};
+use crate::{Engine, Outcome, Position, Stopwatch};
 
 /// Under an iteration limit nothing else ends a run whose data has dried up. A few empty epochs
 /// are let through, because a handler may yet bring new data.
@@ -73,7 +73,7 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
         self.lent.run.state.start_clocks();
         let (boundary, requests) = self.at.restored.take().unwrap_or_default();
         if boundary == Boundary::Iteration {
-            self.lent.run.state.epoch_clock.restart();
+            self.lent.run.state.epoch_clock = Stopwatch::started();
         }
         self.lent.run.requests = requests;
         self.reseed(Draws::Run);
@@ -102,7 +102,7 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
         self.at.empty_epochs += 1;
         state.epoch += 1;
         state.iteration_in_epoch = std::mem::take(&mut self.at.head_start);
-        state.epoch_clock.restart();
+        state.epoch_clock = Stopwatch::started();
         self.prepare_seeds();
         Ok(Flow::Go(Phase::BeginEpoch))
     }

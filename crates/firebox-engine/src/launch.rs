@@ -138,7 +138,7 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
         for Lent { id, name, mut attachment } in attachments(&self.hooks) {
             let start =
                 if beginning.newcomers.contains(&id) { Start::Fresh } else { beginning.start };
-            let mut cx = self.lent.cx(&self.hooks, Call { handler: Some(id), ..Call::default() });
+            let mut cx = self.lent.cx(&self.hooks, Call::without_event(id));
             attachment.start(&mut cx, start).context(|| format!("`{name}` cannot start"))?;
             started.push(id);
         }
@@ -156,7 +156,7 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
             let Some(Lent { name, mut attachment, .. }) = Lent::by_id(&self.hooks, id) else {
                 continue;
             };
-            let mut cx = self.lent.cx(&self.hooks, Call { handler: Some(id), ..Call::default() });
+            let mut cx = self.lent.cx(&self.hooks, Call::without_event(id));
             let finished = attachment.finish(&mut cx, result.as_ref().copied());
             match finished.context(|| format!("`{name}` cannot finish")) {
                 Err(error) if result.is_err() => warning!("{error}"),

@@ -50,6 +50,8 @@ pub use cx::Cx;
 pub use data::{Data, IntoData};
 pub use engine::{Engine, Outcome};
 pub use limit::Limit;
+#[doc(hidden)]
+pub use lockstep::all_gather;
 pub use metrics::{Metrics, Reading};
 pub use random::Stream;
 pub use refusal::Refusal;
@@ -57,3 +59,5 @@ pub use restore::Restored;
 pub use snapshot::Snapshot;
 pub use source::{Position, Source};
 pub use state::State;
+#[doc(hidden)]
+pub use stopwatch::Stopwatch;

@@ -1,6 +1,7 @@
 //! What keeps several ranks in step. For a lone engine all of it does nothing.
 
 use firebox_core::{Backend, Record, Result, ensure, warning};
+use firebox_dist::Communicator;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -38,7 +39,8 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
                 None => "has no limit".into(),
             },
         ];
-        let all = self.gather("the start of a run", &(plan, self.feed.identity()))?;
+        let communicator = &self.lent.run.communicator;
+        let all = all_gather(communicator, "the start of a run", &(plan, self.feed.identity()))?;
         let Some((first_plan, first_data)) = all.first() else { return Ok(()) };
         for (rank, (plan, data)) in all.iter().enumerate() {
             for (first, other) in first_plan.iter().zip(plan) {
@@ -48,7 +50,7 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
                 );
             }
             // This is no error, because data other than a loader is each rank's own.
-            if data != first_data && rank == self.lent.run.communicator.rank() {
+            if data != first_data && rank == communicator.rank() {
                 warning!("rank 0 runs on {first_data}, but rank {rank} on {data}");
             }
         }
@@ -63,8 +65,8 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
         let point = (self.state().epoch, self.state().iteration);
         let requests = std::mem::take(&mut self.lent.run.requests);
         let Requests { interrupt, snapshot, .. } = requests;
-        let votes = self.gather("requests", &Vote { point, requests, interrupt, snapshot })?;
-        let run = &mut self.lent.run;
+        let (own, run) = (Vote { point, requests, interrupt, snapshot }, &mut self.lent.run);
+        let votes = all_gather(&run.communicator, "requests", &own)?;
         for (rank, vote) in votes.into_iter().enumerate() {
             let (epoch, iteration) = vote.point;
             ensure!(
@@ -86,10 +88,13 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
     pub(crate) fn meet(&self, place: &str) -> Result<()> {
         if self.settings.in_lockstep { self.lent.run.communicator.barrier(place) } else { Ok(()) }
     }
+}
 
-    fn gather<V: Serialize + DeserializeOwned>(&self, label: &str, own: &V) -> Result<Vec<V>> {
-        let own = Record::new().with(label, own)?.to_bytes()?;
-        let all = self.lent.run.communicator.all_gather(label, &own)?;
-        all.iter().map(|bytes| Record::from_bytes(bytes)?.get(label)).collect()
-    }
+/// Gives every rank the values of all, in rank order.
+pub fn all_gather<V>(communicator: &Communicator, label: &str, own: &V) -> Result<Vec<V>>
+where
+    V: Serialize + DeserializeOwned,
+{
+    let all = communicator.all_gather(label, &Record::new().with(label, own)?.to_bytes()?)?;
+    all.iter().map(|bytes| Record::from_bytes(bytes)?.get(label)).collect()
 }

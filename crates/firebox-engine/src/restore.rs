@@ -24,7 +24,7 @@ pub enum Restored {
 impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
     pub(crate) fn ask_for_snapshot(&mut self) -> Result<Option<Restored>> {
         for Lent { id, mut attachment, .. } in attachments(&self.hooks) {
-            let mut cx = self.lent.cx(&self.hooks, Call { handler: Some(id), ..Call::default() });
+            let mut cx = self.lent.cx(&self.hooks, Call::without_event(id));
             if let Some(saved) = attachment.restore(&mut cx)? {
                 return Ok(Some(saved));
             }

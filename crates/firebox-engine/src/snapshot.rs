@@ -84,7 +84,7 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
         let snapshot =
             Snapshot { record, outcome, reason: self.termination_reason().map(Into::into) };
         for Lent { id, name, mut attachment } in attachments(&self.hooks) {
-            let mut cx = self.lent.cx(&self.hooks, Call { handler: Some(id), ..Call::default() });
+            let mut cx = self.lent.cx(&self.hooks, Call::without_event(id));
             let kept = attachment.keep(&mut cx, &snapshot);
             kept.context(|| format!("`{name}` cannot save {}", cx.state().point()))?;
         }

@@ -6,8 +6,7 @@ use firebox_events::{Counter, Event};
 
 use crate::limit::Bound;
 use crate::phase::Boundary;
-use crate::stopwatch::Stopwatch;
-use crate::{Limit, Metrics, Refusal};
+use crate::{Limit, Metrics, Refusal, Stopwatch};
 
 /// The counters, limits, times and metrics of a run. `Display` prints one field a line.
 #[derive(Clone, Debug)]
@@ -24,6 +23,7 @@ pub struct State {
     pub(crate) metrics: Metrics,
     pub(crate) epoch_clock: Stopwatch,
     run_clock: Stopwatch,
+    has_started: bool,
     pub(crate) data: String,
     batch_type: &'static str,
     output_type: &'static str,
@@ -97,12 +97,12 @@ impl State {
 
     /// The time of the current or the last epoch, its handlers included and pauses left out.
     pub fn epoch_time(&self) -> Option<Duration> {
-        self.epoch_clock.read()
+        self.has_started.then(|| self.epoch_clock.read())
     }
 
     /// The time since `STARTED` in this process, handlers included and pauses left out.
     pub fn run_time(&self) -> Option<Duration> {
-        self.run_clock.read()
+        self.has_started.then(|| self.run_clock.read())
     }
 }
 
@@ -121,6 +121,7 @@ impl State {
             metrics: Metrics::default(),
             epoch_clock: Stopwatch::default(),
             run_clock: Stopwatch::default(),
+            has_started: false,
             data: "none".into(),
             batch_type,
             output_type,
@@ -200,14 +201,15 @@ impl State {
     }
 
     pub(crate) fn start_clocks(&mut self) {
-        self.run_clock.restart();
-        self.epoch_clock = Stopwatch::ZERO;
+        self.has_started = true;
+        self.run_clock = Stopwatch::started();
+        self.epoch_clock = Stopwatch::default();
     }
 
     pub(crate) fn resume_clocks(&mut self, is_in_epoch: bool) {
-        self.run_clock.resume();
+        self.run_clock.start();
         if is_in_epoch {
-            self.epoch_clock.resume();
+            self.epoch_clock.start();
         }
     }
 

@@ -1,29 +1,43 @@
 use std::time::{Duration, Instant};
 
-/// Adds up the time for which it runs. It has no reading until it is first started.
+use firebox_core::{Persist, Record, Result};
+
+/// Adds up time across pauses and resumes. A load leaves it stopped.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Stopwatch {
-    elapsed: Option<Duration>,
+pub struct Stopwatch {
+    before: Duration,
     since: Option<Instant>,
 }
 
 impl Stopwatch {
-    pub(crate) const ZERO: Self = Self { elapsed: Some(Duration::ZERO), since: None };
-
-    pub(crate) fn restart(&mut self) {
-        *self = Self::ZERO;
-        self.resume();
+    /// One that counts from now.
+    pub fn started() -> Self {
+        Self { before: Duration::ZERO, since: Some(Instant::now()) }
     }
 
-    pub(crate) fn resume(&mut self) {
-        self.since = Some(Instant::now());
+    /// Goes on counting.
+    pub fn start(&mut self) {
+        self.since.get_or_insert_with(Instant::now);
     }
 
-    pub(crate) fn stop(&mut self) {
-        *self = Self { elapsed: self.read(), since: None };
+    /// Pauses it.
+    pub fn stop(&mut self) {
+        *self = Self { before: self.read(), since: None };
     }
 
-    pub(crate) fn read(&self) -> Option<Duration> {
-        Some(self.elapsed? + self.since.map_or(Duration::ZERO, |since| since.elapsed()))
+    /// The time for which it has run.
+    pub fn read(&self) -> Duration {
+        self.before.saturating_add(self.since.map_or(Duration::ZERO, |since| since.elapsed()))
+    }
+}
+
+impl Persist for Stopwatch {
+    fn save(&self) -> Result<Record> {
+        Record::new().with("elapsed", &self.read())
+    }
+
+    fn load(&mut self, record: &Record) -> Result<()> {
+        *self = Self { before: record.get("elapsed")?, since: None };
+        Ok(())
     }
 }

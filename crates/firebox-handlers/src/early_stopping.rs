@@ -1,9 +1,10 @@
+use firebox_checkpoint::Goal;
 use firebox_core::{Error, Persist, Result};
 use firebox_engine::{Attachment, Cx, Outcome, Stage, Start};
 use firebox_events::Trigger;
 
 use crate::short::Short;
-use crate::watch::{Goal, Watch};
+use crate::watch::Watch;
 
 /// Ends the run when a metric has stopped improving.
 ///

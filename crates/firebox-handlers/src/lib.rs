@@ -14,7 +14,6 @@ mod rate_finder;
 mod scheduled;
 mod short;
 mod stop_on_nan;
-mod stopwatch;
 mod supervised;
 mod time_limit;
 mod timer;

@@ -1,12 +1,13 @@
 use std::fmt;
 
+use firebox_checkpoint::Goal;
 use firebox_core::{Error, Persist, Result, ensure, notice, persist_fields};
 use firebox_engine::{Attachment, Cx, Outcome, Stage, Start};
 use firebox_events::Trigger;
 
 use crate::Apply;
 use crate::short::Short;
-use crate::watch::{Goal, Watch};
+use crate::watch::Watch;
 
 /// Shrinks a scale, which starts at 1, each time a metric has stopped improving.
 ///

@@ -1,7 +1,7 @@
 use std::fmt;
 
-use firebox_core::{Backend, Error, Record, Result, ensure};
-use firebox_engine::{Attachment, Cx, Stage, Start};
+use firebox_core::{Backend, Error, Result, ensure};
+use firebox_engine::{Attachment, Cx, Stage, Start, all_gather};
 use firebox_events::{
     COMPLETED, Counter, EPOCH_COMPLETED, Event, INTERRUPT, ITERATION_COMPLETED, SNAPSHOT_STARTED,
     TERMINATE, Trigger,
@@ -112,17 +112,13 @@ impl<B: Backend, O> StopOnNan<B, O> {
         {
             self.found = Some(error.find::<NonFinite>().cloned().ok_or(error)?);
         }
-        let own = Record::new().with("found", &self.found.take())?.to_bytes()?;
-        let reports = cx.communicator().all_gather("non-finite values", &own)?;
-        let mut all = Vec::new();
-        for (rank, report) in reports.iter().enumerate() {
-            let found: Option<NonFinite> = Record::from_bytes(report)?.get("found")?;
-            let rank = (reports.len() > 1).then_some(rank);
-            all.extend(found.map(|found| NonFinite { rank, ..found }));
-        }
+        let reports = all_gather(cx.communicator(), "non-finite values", &self.found.take())?;
+        let names_rank = reports.len() > 1;
+        let all = reports.into_iter().enumerate().filter_map(|(rank, found)| {
+            Some(NonFinite { rank: names_rank.then_some(rank), ..found? })
+        });
         // One rank's bad output spoils the parameters of all, so it is the one to name.
-        let first =
-            all.into_iter().min_by_key(|found| (found.iteration, found.parameter.is_some()));
+        let first = all.min_by_key(|found| (found.iteration, found.parameter.is_some()));
         first.map_or(Ok(()), |found| Err(Error::new(found)))
     }
 }

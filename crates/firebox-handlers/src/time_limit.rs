@@ -1,11 +1,10 @@
 use std::time::Duration;
 
 use firebox_core::{Error, Persist, Result};
-use firebox_engine::{Attachment, Cx, Outcome, Stage, Start};
+use firebox_engine::{Attachment, Cx, Outcome, Stage, Start, Stopwatch};
 use firebox_events::{EPOCH_COMPLETED, ITERATION_COMPLETED, Trigger};
 
 use crate::short::Short;
-use crate::stopwatch::Stopwatch;
 
 /// Ends or pauses the run after the iteration or epoch in which its time runs out, on any rank.
 ///

@@ -1,13 +1,11 @@
 use std::time::Duration;
 
 use firebox_core::{Backend, Error, Persist, Plain, Result, persist_fields};
-use firebox_engine::{Attachment, Cx, Outcome, Stage, Start};
+use firebox_engine::{Attachment, Cx, Outcome, Stage, Start, Stopwatch};
 use firebox_events::{
     EPOCH_COMPLETED, EPOCH_STARTED, GET_BATCH_COMPLETED, GET_BATCH_STARTED, ITERATION_COMPLETED,
     ITERATION_STARTED, STARTED, Trigger,
 };
-
-use crate::stopwatch::Stopwatch;
 
 /// Times the laps between two events, and publishes each in seconds as `time/<name>`.
 ///
@@ -131,8 +129,7 @@ impl<B: Backend, U, T, O> Attachment<B, U, T, O> for Timer {
             cx.set_metric(&self.metric, lap.as_secs_f64());
         }
         if cx.matches(&self.from) {
-            (times.is_in_lap, times.lap) = (true, Stopwatch::default());
-            times.lap.start();
+            (times.is_in_lap, times.lap) = (true, Stopwatch::started());
         }
         Ok(())
     }

@@ -1,17 +1,12 @@
 //! Follows one metric, for the handlers that act when it stops improving.
 
-use firebox_core::{Context, Plain, Record, Result, bail, ensure, persist_fields, warning};
-use firebox_engine::{Cx, Outcome, Reading, Start, State};
+use firebox_checkpoint::Goal;
+use firebox_core::{Context, Plain, Result, bail, ensure, persist_fields, warning};
+use firebox_engine::{Cx, Outcome, Reading, Start, State, all_gather};
 use firebox_events::{EPOCH_COMPLETED, ITERATION_COMPLETED, Trigger};
 use serde::{Deserialize, Serialize};
 
 use crate::VALIDATION_COMPLETED;
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Goal {
-    Minimize,
-    Maximize,
-}
 
 #[derive(Debug)]
 pub(crate) struct Watch {
@@ -129,10 +124,9 @@ impl Watch {
         &self,
         cx: &mut Cx<'_, B, U, T, O>,
     ) -> Result<Option<Reading>> {
-        let own = Record::new().with("reading", &cx.metrics()?.get(&self.metric))?;
-        let shared = cx.communicator().broadcast("watched metric", own.to_bytes()?);
-        let shared = shared.context(|| format!("cannot agree on `{}`", self.metric))?;
-        Record::from_bytes(&shared)?.get("reading")
+        let own = cx.metrics()?.get(&self.metric).cloned();
+        let all = all_gather(cx.communicator(), "watched metric", &own);
+        Ok(all.context(|| format!("cannot agree on `{}`", self.metric))?.swap_remove(0))
     }
 
     fn is_improvement(&self, value: f64) -> bool {
