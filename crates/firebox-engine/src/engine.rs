@@ -144,22 +144,27 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
         self
     }
 
-    /// Makes this engine one of several ranks, which take every step together.
+    /// Makes this engine one of several ranks, which take every step together. An error that its
+    /// run returns also ends the runs of the others.
     #[must_use]
     pub fn with_communicator(mut self, communicator: Communicator) -> Self {
-        let in_lockstep = communicator.size() > 1;
-        self.evaluate_on_ranks(communicator);
-        self.settings.in_lockstep = in_lockstep;
+        self.join(communicator.size() > 1, communicator);
         self
     }
 
-    /// Makes this engine one of several ranks that each go through their share of the data at
-    /// their own pace, without padding. They meet only to merge metrics.
+    /// Makes this engine an evaluator inside a handler of `outer`. Each of the ranks goes through
+    /// its share of the data at its own pace, without padding, and they meet only to merge metrics.
+    ///
+    /// Its error must go to the outer engine, which tells the other ranks unless all recover.
     #[doc(hidden)]
-    pub fn evaluate_on_ranks(&mut self, communicator: Communicator) {
+    pub fn evaluate_within<V, Batch, Output>(&mut self, outer: &Cx<'_, B, V, Batch, Output>) {
+        self.join(false, outer.communicator().clone());
+    }
+
+    fn join(&mut self, in_lockstep: bool, communicator: Communicator) {
         self.lent.run.communicator = communicator;
         self.settings.has_communicator = true;
-        self.settings.in_lockstep = false;
+        self.settings.in_lockstep = in_lockstep;
     }
 
     /// Calls `handler` whenever `trigger` matches. Fails if a filter is zero.

@@ -153,7 +153,7 @@ impl<B: Backend, U, V, T, O, TrainBatch, TrainOutput> Attachment<B, U, TrainBatc
         }
         cx.fire(VALIDATION_STARTED)?;
         self.evaluator.reset();
-        self.evaluator.evaluate_on_ranks(cx.communicator().clone());
+        self.evaluator.evaluate_within(cx);
         *self.evaluator.user_mut() = (self.derive)(cx.user)?;
         let outcome = match self.data.take() {
             Some(data) => self.evaluator.run(data, self.limit),

@@ -1,16 +1,19 @@
 //! Merged metrics are those of one process, and only rank 0 logs them.
 
 use firebox::dist::Communicator;
+use firebox::events::{ERROR, STARTED};
 use firebox::handlers::{Log, Measure, Validate};
 use firebox::loggers::{Loggers, MemoryLogger};
 use firebox::metrics::{FBeta, Mean, Rmse, RocAuc, Spearman, Task};
-use firebox::{Engine, Host, Limit, Metrics, Result};
+use firebox::{Engine, Host, Limit, Metrics, Outcome, Result, bail};
 
 use crate::launch::{fails, passes};
 use crate::line::{Batch, assert_close, assert_same_on_all, loader, plain};
 
+type Evaluator = Engine<'static, Host, (), Batch, Batch>;
+
 /// Scores `x` as a prediction of `y`. But for the mean, no metric is an average of its parts.
-fn evaluator() -> Result<Engine<'static, Host, (), Batch, Batch>> {
+fn evaluator() -> Result<Evaluator> {
     let numbers = |batch: &Batch| -> (Vec<f64>, Vec<f64>) { batch.iter().copied().unzip() };
     let classes = |batch: &Batch| -> (Vec<f64>, Vec<i64>) {
         batch.iter().map(|&(x, y)| (x, i64::from(y > 0.0))).unzip()
@@ -73,6 +76,48 @@ fn a_bad_value_in_one_share_fails_the_job_instead_of_being_left_out() {
         evaluator.attach(Measure::per_epoch("f1", f1, |&score: &f64| (vec![score], vec![1])))?;
         let mut trainer = plain(&ours)?.with(Validate::new(evaluator, [batch], |_| ()))?;
         Err(trainer.run(loader(4, 2), Limit::epochs(1)).unwrap_err())
+    });
+}
+
+/// Rank 1 fails in the evaluator that `run` gets, and then leaves as if all were well.
+fn check_peers_are_told(run: fn(Evaluator, &Communicator) -> Result<Outcome>) {
+    fails(2, "rank 1 failed: ", |ours| {
+        let mut evaluator = evaluator()?;
+        evaluator.on_rank(1, STARTED, |_| bail!("a torn file"))?;
+        let error = run(evaluator, &ours).unwrap_err();
+        assert!(error.to_string().ends_with("a torn file"), "{error}");
+        if ours.rank() == 1 { Ok(()) } else { Err(error) }
+    });
+}
+
+#[test]
+fn an_evaluator_that_runs_by_itself_tells_the_other_ranks_of_its_error() {
+    check_peers_are_told(|evaluator, ours| {
+        evaluator.with_communicator(ours.clone()).run(loader(8, 4), Limit::epochs(1))
+    });
+}
+
+#[test]
+fn a_trainer_tells_the_other_ranks_of_an_error_in_its_validation() {
+    check_peers_are_told(|evaluator, ours| {
+        let validate = Validate::new(evaluator, loader(8, 4), |_| ());
+        plain(ours)?.with(validate)?.run(loader(4, 2), Limit::epochs(1))
+    });
+}
+
+#[test]
+fn ranks_recover_together_from_a_validation_that_fails_on_all() {
+    passes(&[2], |ours| {
+        let mut evaluator = evaluator()?;
+        evaluator.on(STARTED, |_| bail!("a torn file"))?;
+        let validate = Validate::new(evaluator, loader(8, 4), |_| ()).every_iterations(1);
+        let mut trainer = plain(&ours)?.with(validate)?;
+        trainer.on(ERROR, |cx| {
+            cx.recover();
+            Ok(())
+        })?;
+        assert_eq!(trainer.run(loader(4, 2), Limit::epochs(2))?, Outcome::Finished);
+        Ok(())
     });
 }
 

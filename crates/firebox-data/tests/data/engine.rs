@@ -67,10 +67,15 @@ fn training_ranks_keep_step_through_a_last_batch_that_is_too_short() {
 #[test]
 fn an_evaluating_rank_may_have_no_share() {
     let shares = Communicator::run_threads(3, |communicator| {
-        let mut engine = collector();
-        engine.evaluate_on_ranks(communicator);
-        engine.run(numbers(2, 4), Limit::epochs(1))?;
-        Ok((engine.state().epoch(), engine.user().concat()))
+        let trainer = Engine::new(Host::new(), (), |cx, _: &u8| {
+            let mut evaluator = collector();
+            evaluator.evaluate_within(cx);
+            evaluator.run(numbers(2, 4), Limit::epochs(1))?;
+            Ok((evaluator.state().epoch(), evaluator.user().concat()))
+        });
+        let mut trainer = trainer.with_communicator(communicator);
+        trainer.run([0], Limit::epochs(1))?;
+        Ok(trainer.output().unwrap().clone())
     });
     assert_eq!(shares.unwrap(), [(1, vec![0]), (1, vec![1]), (1, vec![])]);
 }
