@@ -1,7 +1,7 @@
 mod curve;
 mod plot;
 
-use firebox_core::{Backend, Context, Model, Persist, Result, ensure};
+use firebox_core::{Backend, Context, Model, Result, ensure};
 use firebox_dist::Communicator;
 use firebox_engine::{Cx, Data, Engine, IntoData, Limit};
 use firebox_learner::{Learner, schedule};
@@ -80,17 +80,18 @@ impl RateFinder {
         );
         ensure!(updates >= 2, "a trial of rates needs 2 updates or more, not {updates}");
 
-        let (saved, first) = (learner.save()?, learner.updates());
+        let first = learner.updates();
         let rates = schedule::from_fn(move |update| {
             from * (to / from).powf(update.saturating_sub(first) as f64 / (updates - 1) as f64)
         });
-        let schedule = learner.replace_schedule(Box::new(rates));
-        learner.set_rate_factor(1.0);
-        let (learner, curve) = self.try_rates(learner, data.into_data(), loss);
-        learner.replace_schedule(schedule);
-        learner.set_batch_weight(1);
-        learner.load(&saved).context(|| "cannot restore the learner after the trial of rates")?;
-        curve.context(|| "the trial of rates failed")
+        let curve =
+            learner.try_out(rates, |learner| self.try_rates(learner, data.into_data(), loss));
+        let curve = curve.context(|| "the trial of rates failed");
+        // The engine tells the other ranks only of what goes wrong in its run.
+        if let (Err(error), Some(communicator)) = (&curve, &self.communicator) {
+            communicator.fail(&error.to_string());
+        }
+        curve
     }
 
     fn try_rates<'e, M: Model, T>(
@@ -98,7 +99,7 @@ impl RateFinder {
         learner: &'e mut Learner<M>,
         data: Data<'e, T>,
         mut loss: impl FnMut(&M::Module, &T) -> M::Loss + 'e,
-    ) -> (&'e mut Learner<M>, Result<RateCurve>) {
+    ) -> Result<RateCurve> {
         let (backend, updates) = (learner.model().backend().clone(), self.updates);
         let trial = Trial { learner, curve: RateCurve::default(), group: [0.0; 2] };
         let engine = Engine::new(backend, trial, move |cx, batch| {
@@ -110,14 +111,12 @@ impl RateFinder {
             Ok(())
         });
         let mut engine = engine.with_seed(self.seed);
-        let mut joined = Ok(());
         if let Some(communicator) = &self.communicator {
-            joined = engine.user_mut().learner.join(communicator.clone());
+            engine.user_mut().learner.join(communicator.clone())?;
             engine = engine.with_communicator(communicator.clone());
         }
-        let ran = joined.and_then(|()| engine.run(data, Limit::iterations(u64::MAX)));
-        let Trial { learner, curve, .. } = engine.into_user();
-        (learner, ran.map(|_| curve))
+        engine.run(data, Limit::iterations(u64::MAX))?;
+        Ok(engine.into_user().curve)
     }
 }
 

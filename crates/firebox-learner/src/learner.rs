@@ -1,7 +1,8 @@
 use std::fmt;
 
 use firebox_core::{
-    Backend, Model, Persist, Record, Result, TensorOf, Tensors, Weights, bail, ensure, scope,
+    Backend, Context, Model, Persist, Record, Result, TensorOf, Tensors, Weights, bail, ensure,
+    scope,
 };
 use firebox_dist::{Communicator, World};
 
@@ -170,10 +171,21 @@ impl<M: Model> Learner<M> {
         self.rate_factor = factor;
     }
 
-    /// Puts another schedule in place, and returns the old one.
+    /// Runs `trial` with `rates` as the schedule, and then puts the learner back as it was.
     #[doc(hidden)]
-    pub fn replace_schedule(&mut self, schedule: Box<dyn Schedule>) -> Box<dyn Schedule> {
-        std::mem::replace(&mut self.schedule, schedule)
+    pub fn try_out<V>(
+        &mut self,
+        rates: impl Schedule + 'static,
+        trial: impl FnOnce(&mut Self) -> Result<V>,
+    ) -> Result<V> {
+        let saved = self.save()?;
+        let schedule = std::mem::replace(&mut self.schedule, Box::new(rates));
+        let unsaved = (schedule, self.batch_weight, self.communicator.clone());
+        self.rate_factor = 1.0;
+        let result = trial(self);
+        (self.schedule, self.batch_weight, self.communicator) = unsaved;
+        self.load(&saved).context(|| "cannot restore the learner")?;
+        result
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use firebox::dist::Communicator;
+use firebox::handlers::RateFinder;
 use firebox::{
     DType, Host, HostTensor, Learner, Model, Persist, Record, Result, Tensors, Weights, operands,
 };
@@ -160,6 +161,17 @@ fn ranks_that_train_different_parameters_of_one_size_get_no_sum() {
         let mean =
             mean_of(&mut joined(&ours, weights, frozen)?, tensors([(trained, 1.0.into())]), 1)?;
         panic!("got {mean:?}");
+    });
+}
+
+#[test]
+fn a_trial_of_rates_that_cannot_begin_on_one_rank_ends_on_all() {
+    fails(2, "rank 1 failed: the trial of rates failed: this rank's model is not", |ours| {
+        let weights = tensors([("a", vec![0.0; 1 + ours.rank()].into())]);
+        let mut learner = joined(&Communicator::lone(), weights, "")?;
+        let finder = RateFinder::new().with_communicator(ours.clone());
+        let error = finder.run(&mut learner, [0], |_, _| Tensors::new()).unwrap_err();
+        if ours.rank() == 1 { Ok(()) } else { Err(error) }
     });
 }
 

@@ -78,6 +78,31 @@ fn ranks_get_the_curve_of_one_process() -> Result<()> {
 }
 
 #[test]
+fn the_weight_of_a_batch_is_put_back() -> Result<()> {
+    let (mut tried, mut untouched) =
+        (line_learner(0.1).accumulate(2), line_learner(0.1).accumulate(2));
+    tried.set_batch_weight(7);
+    untouched.set_batch_weight(7);
+    RateFinder::new().run(&mut tried, [POINTS], |line, batch| line.loss(batch))?;
+    train(&mut tried, 1)?;
+    train(&mut untouched, 1)?;
+    assert_eq!(tried.save()?, untouched.save()?);
+    Ok(())
+}
+
+/// Each rank has its own weights back, so averaging their gradients would be wrong.
+#[test]
+fn a_trial_on_several_ranks_does_not_leave_the_learner_joined() {
+    let job = Communicator::run_threads(2, |communicator| {
+        let mut learner = line_learner(0.1);
+        let finder = RateFinder::new().with_communicator(communicator);
+        finder.run(&mut learner, [POINTS], |line, batch| line.loss(batch))?;
+        train(&mut learner, 1)
+    });
+    assert!(job.unwrap_err().to_string().contains("its learner has not joined them"));
+}
+
+#[test]
 fn any_curve_can_be_drawn() -> Result<()> {
     let falling = curve(RateFinder::new(), line_learner(0.0), &POINTS)?;
     let flat = curve(RateFinder::new(), line_learner(0.0), &[(0.0, 0.0)])?;
