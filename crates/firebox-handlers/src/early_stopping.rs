@@ -86,12 +86,17 @@ impl<B, U, T, O> Attachment<B, U, T, O> for EarlyStopping {
         Stage::Decide
     }
 
+    fn bind(&mut self, _: &B) -> Result<()> {
+        self.0.check()
+    }
+
     fn state(&mut self) -> Option<&mut dyn Persist> {
         Some(&mut self.0)
     }
 
     fn start(&mut self, _: &mut Cx<'_, B, U, T, O>, start: Start) -> Result<()> {
-        self.0.start(start)
+        self.0.start(start);
+        Ok(())
     }
 
     fn finish(

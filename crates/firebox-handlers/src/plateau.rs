@@ -130,11 +130,16 @@ impl<B, U, T, O> Attachment<B, U, T, O> for ReduceOnPlateau<U> {
         Some(&mut self.state)
     }
 
-    fn start(&mut self, cx: &mut Cx<'_, B, U, T, O>, start: Start) -> Result<()> {
-        let Self { factor, floor, ref mut state, .. } = *self;
+    fn bind(&mut self, _: &B) -> Result<()> {
+        let Self { factor, floor, .. } = *self;
         ensure!(factor > 0.0 && factor < 1.0, "the factor must be between 0 and 1, not {factor}");
         ensure!((0.0..=1.0).contains(&floor), "the floor must be from 0 to 1, not {floor}");
-        state.watch.start(start)?;
+        self.state.watch.check()
+    }
+
+    fn start(&mut self, cx: &mut Cx<'_, B, U, T, O>, start: Start) -> Result<()> {
+        let state = &mut self.state;
+        state.watch.start(start);
         if start == Start::Fresh {
             (state.scale, state.cooling) = (1.0, 0);
         }

@@ -142,8 +142,12 @@ impl<B: Backend, U, T, O> Attachment<B, U, T, O> for StopOnNan<B, O> {
         Stage::Update
     }
 
-    fn start(&mut self, _: &mut Cx<'_, B, U, T, O>, _: Start) -> Result<()> {
+    fn bind(&mut self, _: &B) -> Result<()> {
         ensure!(self.interval != Some(0), "reads must be 1 iteration or more apart, not 0");
+        Ok(())
+    }
+
+    fn start(&mut self, _: &mut Cx<'_, B, U, T, O>, _: Start) -> Result<()> {
         (self.iterations, self.unread, self.found) = (Vec::new(), Vec::new(), None);
         Ok(())
     }

@@ -48,17 +48,20 @@ impl Watch {
         self.on.clone().unwrap_or_else(usual)
     }
 
-    pub(crate) fn start(&mut self, start: Start) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         let min_delta = self.min_delta;
         ensure!(self.patience > 0, "the patience must be 1 or more, not 0");
         ensure!(
             min_delta.is_finite() && min_delta >= 0.0,
             "`min_delta` must be finite and 0 or more, not {min_delta}"
         );
+        Ok(())
+    }
+
+    pub(crate) fn start(&mut self, start: Start) {
         if start == Start::Fresh {
             *self.history = History::default();
         }
-        Ok(())
     }
 
     pub(crate) fn has_lost_patience(&self) -> bool {

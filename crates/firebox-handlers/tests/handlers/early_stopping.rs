@@ -116,8 +116,8 @@ fn settings_and_metrics_that_make_no_sense_are_errors() -> Result<()> {
         engine.run([0], Limit::epochs(1))
     };
     let stopping = || EarlyStopping::maximize("recall");
-    assert_fails(run(stopping().patience(0)), "1 or more, not 0");
-    assert_fails(run(stopping().min_delta(f64::NAN)), "0 or more, not NaN");
+    assert_fails(counter().attach(stopping().patience(0)), "1 or more, not 0");
+    assert_fails(counter().attach(stopping().min_delta(f64::NAN)), "0 or more, not NaN");
     assert_fails(run(stopping()), "only a single number can be watched");
     Ok(())
 }

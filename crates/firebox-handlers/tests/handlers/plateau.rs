@@ -70,7 +70,7 @@ fn all_ranks_scale_their_scheduled_rate_alike() -> Result<()> {
 #[test]
 fn settings_and_names_that_make_no_sense_are_errors() {
     let run = |plateau| engine(plateau)?.run([1.0], Limit::epochs(1));
-    assert_fails(run(halving("loss").factor(1.0)), "between 0 and 1, not 1");
-    assert_fails(run(halving("loss").floor(-0.1)), "from 0 to 1, not -0.1");
+    assert_fails(engine(halving("loss").factor(1.0)), "between 0 and 1, not 1");
+    assert_fails(engine(halving("loss").floor(-0.1)), "from 0 to 1, not -0.1");
     assert_fails(run(halving("los")), "there is no metric `los`; there are `loss`");
 }

@@ -153,7 +153,7 @@ fn it_works_in_evaluators_whose_shares_differ_in_length() {
 #[test]
 fn an_interval_of_zero_is_an_error() -> Result<()> {
     let mut engine = line_trainer(line_learner(0.1))?;
-    engine.attach(StopOnNan::new(HostTensor::clone).read_every(0))?;
-    assert_fails(engine.run(POINTS, Limit::epochs(1)), "or more apart, not 0");
+    let guard = StopOnNan::new(HostTensor::clone).read_every(0);
+    assert_fails(engine.attach(guard), "or more apart, not 0");
     Ok(())
 }
