@@ -124,17 +124,30 @@ macro_rules! bail {
 /// Returns an [`Error`] with a formatted message unless a condition holds.
 #[macro_export]
 macro_rules! ensure {
-    ($condition:expr, $($message:tt)+) => {
+    ($condition:expr, $($message:tt)+) => {{
         let holds: bool = $condition;
         if !holds {
             $crate::bail!($($message)+);
         }
-    };
+    }};
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn ensure_can_be_the_arm_of_a_match() {
+        let check = |size: Option<u8>| -> Result<()> {
+            match size {
+                Some(size) => ensure!(size > 0, "the size is {size}"),
+                None => bail!("there is no size"),
+            }
+            Ok(())
+        };
+        assert!(check(Some(1)).is_ok());
+        assert_eq!(check(Some(0)).unwrap_err().to_string(), "the size is 0");
+    }
 
     #[test]
     fn a_trip_through_a_box_keeps_context_and_cause() {

@@ -54,12 +54,12 @@ macro_rules! persist_fields {
             fn save(&self) -> $crate::Result<$crate::Record> {
                 let record = $crate::Record::new();
                 $(let record = record.with_part(stringify!($field), &self.$field)?;)+
-                Ok(record)
+                ::core::result::Result::Ok(record)
             }
 
             fn load(&mut self, record: &$crate::Record) -> $crate::Result<()> {
                 $(record.load_part(stringify!($field), &mut self.$field)?;)+
-                Ok(())
+                ::core::result::Result::Ok(())
             }
 
             fn load_from_ranks(
@@ -70,7 +70,7 @@ macro_rules! persist_fields {
                 $($crate::Record::load_part_from_ranks(
                     records, rank, stringify!($field), &mut self.$field,
                 )?;)+
-                Ok(())
+                ::core::result::Result::Ok(())
             }
         }
     };
@@ -185,6 +185,20 @@ mod tests {
             loaded.load(&saved.save().unwrap()).unwrap();
             assert_eq!(loaded, saved);
         }
+    }
+
+    #[test]
+    fn the_macro_works_where_ok_is_another_name() {
+        /// As after `use anyhow::Ok`.
+        #[expect(non_snake_case, dead_code)]
+        fn Ok() {}
+
+        struct Tally(u64);
+        persist_fields!(Tally { 0 });
+
+        let mut tally = Tally(0);
+        tally.load(&Tally(3).save().unwrap()).unwrap();
+        assert_eq!(tally.0, 3);
     }
 
     #[test]
