@@ -22,6 +22,7 @@ pub mod operands;
 mod persist;
 mod record;
 mod reference;
+#[doc(hidden)]
 pub mod scope;
 mod tensor;
 #[cfg(feature = "testing")]

@@ -9,6 +9,28 @@ use crate::{Error, Record, Result, ensure};
 ///
 /// Numbers, strings, options, vectors and tuples have it. [`Plain`] gives it to any serde type, and
 /// [`persist_fields!`](crate::persist_fields) to a struct whose fields have it.
+///
+/// ```
+/// use firebox_core::{Persist, Record, Result};
+///
+/// struct Vocabulary { words: Vec<String> }
+///
+/// impl Persist for Vocabulary {
+///     fn save(&self) -> Result<Record> {
+///         Record::new().with("words", &self.words)
+///     }
+///
+///     fn load(&mut self, record: &Record) -> Result<()> {
+///         self.words = record.get("words")?;
+///         Ok(())
+///     }
+/// }
+///
+/// let mut vocabulary = Vocabulary { words: Vec::new() };
+/// vocabulary.load(&Vocabulary { words: vec!["fire".into()] }.save()?)?;
+/// assert_eq!(vocabulary.words, ["fire"]);
+/// # Ok::<(), firebox_core::Error>(())
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be saved in a checkpoint",
     note = "use `persist_fields!` on a struct of savable fields, or wrap a serde type in `Plain`"

@@ -72,6 +72,7 @@ impl<I: 'static> Loader<I, Vec<I>> {
 
 impl<I: 'static, T: 'static> Loader<I, T> {
     /// Passes each batch through `collate`, on the worker threads if there are any.
+    #[must_use]
     pub fn collate<V>(
         self,
         collate: impl Fn(T) -> Result<V, BoxError> + Send + Sync + 'static,

@@ -4,6 +4,17 @@ use crate::limit::Bound;
 use crate::{Limit, Refusal, State};
 
 /// An engine's bare counters and limit, for [`Engine::load_counters`](crate::Engine::load_counters).
+///
+/// ```
+/// use firebox_core::Host;
+/// use firebox_engine::{Counters, Engine, Limit};
+///
+/// let mut engine = Engine::new(Host::new(), 0, |cx, _: &u8| Ok(*cx.user += 1));
+/// engine.load_counters(Counters::at_epoch(2, Limit::epochs(3).epoch_length(4)))?;
+/// engine.run([0; 4], Limit::default())?;
+/// assert_eq!((*engine.user(), engine.state().iteration()), (4, 12));
+/// # Ok::<(), firebox_core::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counters {
     reached: Bound,

@@ -11,6 +11,23 @@ use crate::{Data, IntoData, Metrics, State, Stream};
 /// What the engine lends to the step and to each handler in turn.
 ///
 /// `B` is the backend, `U` the user's state, `T` the batch and `O` the step's output.
+///
+/// ```
+/// use firebox_core::Host;
+/// use firebox_engine::{Engine, Limit};
+/// use firebox_events::ITERATION_COMPLETED;
+///
+/// let mut engine = Engine::new(Host::new(), (), |cx, x: &f64| Ok(x / cx.iteration() as f64));
+/// engine.on(ITERATION_COMPLETED, |cx| {
+///     if cx.output().is_some_and(|&loss| loss < 0.3) {
+///         cx.terminate_because("the loss is low enough");
+///     }
+///     Ok(())
+/// })?;
+/// engine.run([1.0], Limit::epochs(100))?;
+/// assert_eq!(engine.state().iteration(), 4);
+/// # Ok::<(), firebox_core::Error>(())
+/// ```
 pub struct Cx<'a, B, U, T, O> {
     /// The state that was given to the engine: usually a learner.
     pub user: &'a mut U,

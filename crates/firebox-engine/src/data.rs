@@ -19,6 +19,16 @@ use crate::{Source, Stream};
 /// A collection is cloned for each pass. To avoid that, declare it before the engine and pass a
 /// reference; the batches are then references too. With several ranks only a loader deals out
 /// shares, and everything else is each rank's own data.
+///
+/// ```
+/// use firebox_core::Host;
+/// use firebox_engine::{Data, Engine, Limit};
+///
+/// let mut engine = Engine::new(Host::new(), 0, |cx, word: &&str| Ok(*cx.user += word.len()));
+/// engine.run(Data::stream(|| "read it again".split(' ')), Limit::epochs(2))?;
+/// assert_eq!((*engine.user(), engine.state().epoch_length()), (22, Some(3)));
+/// # Ok::<(), firebox_core::Error>(())
+/// ```
 pub struct Data<'e, T> {
     pub(crate) source: Box<dyn Source<T> + 'e>,
     pub(crate) is_none: bool,

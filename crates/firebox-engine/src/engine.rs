@@ -34,6 +34,19 @@ type Step<'e, B, U, T, O> = Box<dyn FnMut(&mut Cx<'_, B, U, T, O>, &T) -> Result
 ///                          EPOCH_COMPLETED
 /// COMPLETED
 /// ```
+///
+/// ```
+/// use firebox_core::Host;
+/// use firebox_engine::{Engine, Limit, Outcome};
+///
+/// let mut engine = Engine::new(Host::new(), 0, |cx, batch: &u32| {
+///     *cx.user += batch;
+///     Ok(batch * 10)
+/// });
+/// assert_eq!(engine.run([1, 2, 3], Limit::epochs(2))?, Outcome::Finished);
+/// assert_eq!((*engine.user(), engine.output()), (12, Some(&30)));
+/// # Ok::<(), firebox_core::Error>(())
+/// ```
 pub struct Engine<'e, B, U, T, O> {
     pub(crate) step: Step<'e, B, U, T, O>,
     pub(crate) hooks: Registry<Hook<'e, B, U, T, O>>,
@@ -268,8 +281,9 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
     ///
     /// # Errors
     ///
-    /// A [`Refusal`](crate::Refusal) fires no event and changes nothing. An error from the step, a
-    /// handler or the data is returned unless an `ERROR` handler recovers from it.
+    /// A [`Refusal`](crate::Refusal) fires no event and changes nothing, except that a checkpoint
+    /// may have been loaded into the user's state. An error from the step, a handler or the data is
+    /// returned unless an `ERROR` handler recovers from it.
     ///
     /// What is not data does not compile:
     ///

@@ -5,6 +5,13 @@ use firebox_core::{Result, Value, bail};
 use serde::{Deserialize, Serialize};
 
 /// The latest value of each metric, by name. `Display` prints the scalar ones as a table.
+///
+/// ```
+/// let mut metrics = firebox_engine::Metrics::default();
+/// metrics.set("loss", 0.25);
+/// assert_eq!(metrics.scalar("loss"), Some(0.25));
+/// assert!(metrics.check_name("lost").is_err());
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Metrics {
     readings: BTreeMap<String, Reading>,
@@ -45,8 +52,8 @@ impl Metrics {
         self.get(name)?.value.as_scalar()
     }
 
-    /// Fails, listing the known names, unless `name` is among [`names`](Self::names) or has been
-    /// [announced](crate::Cx::announce_metrics). This catches a misspelt name.
+    /// Fails, listing the known names, unless `name` is among [`names`](Self::names) or may yet
+    /// come from a validation that has not run. This catches a misspelt name.
     pub fn check_name(&self, name: &str) -> Result<()> {
         let is_announced = self.announced.iter().any(|prefix| name.starts_with(prefix));
         if is_announced || self.names().any(|known| known == name) {

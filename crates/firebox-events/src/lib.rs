@@ -17,6 +17,7 @@ mod trigger;
 
 pub use event::builtin::{self, *};
 pub use event::{Counter, Event};
+#[doc(hidden)]
 pub use filter::ZeroFilter;
 pub use registry::HandlerId;
 #[doc(hidden)]

@@ -10,6 +10,14 @@ use crate::{Event, ZeroFilter};
 /// Filters combine, so `.every(4).before(12)` matches 1, 5 and 9; but for `when`, a filter replaces
 /// an earlier one of its kind. A filter on a union applies to each of its events. A handler runs
 /// once for an event, however many members of a union match.
+///
+/// ```
+/// use firebox_events::{COMPLETED, EPOCH_COMPLETED};
+///
+/// let early_and_last = EPOCH_COMPLETED.every(4).before(12) | COMPLETED;
+/// let epochs = (1..20).filter(|&epoch| early_and_last.matches(EPOCH_COMPLETED, epoch));
+/// assert_eq!(Vec::from_iter(epochs), [1, 5, 9]);
+/// ```
 #[derive(Clone, Default)]
 pub struct Trigger {
     pub(crate) members: Vec<(Event, Filter)>,
@@ -85,8 +93,7 @@ impl Trigger {
         self.members.iter().any(|(member, filter)| *member == event && filter.matches(count))
     }
 
-    /// Fails if a filter is zero. Attaching a handler does this check.
-    pub fn check(&self) -> Result<(), ZeroFilter> {
+    pub(crate) fn check(&self) -> Result<(), ZeroFilter> {
         self.members.iter().try_for_each(|(event, filter)| filter.check(*event))
     }
 

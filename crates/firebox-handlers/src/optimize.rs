@@ -41,6 +41,25 @@ pub fn trainer<'e, M: Model + 'static, T, O>(
 /// It weights each batch by its size, and applies a last partial group of gradients at the end of
 /// an epoch or the run. With several ranks it starts them from rank 0's weights, and gives them
 /// rank 0's buffers before each validation and at each of those ends.
+///
+/// ```
+/// use firebox_core::{Host, testing::LineModel};
+/// use firebox_engine::{Engine, Limit};
+/// use firebox_handlers::Optimize;
+/// use firebox_learner::Learner;
+///
+/// struct Agent { critic: Learner<LineModel> }
+///
+/// let critic = Learner::new(LineModel::new(Host::new(), 0.0, 0.0), 0.1).accumulate(8);
+/// let mut engine = Engine::new(Host::new(), Agent { critic }, |cx, point: &(f64, f64)| {
+///     let loss = cx.user.critic.module().loss(&[*point]);
+///     Ok(cx.user.critic.optimize(loss)?)
+/// });
+/// engine.attach(Optimize::new("critic", |agent: &mut Agent| &mut agent.critic))?;
+/// engine.run([(0.0, 1.0), (1.0, 3.0)], Limit::epochs(1))?;
+/// assert_eq!(engine.user().critic.updates(), 1);
+/// # Ok::<(), firebox_core::Error>(())
+/// ```
 pub struct Optimize<U, M: Model> {
     name: String,
     locate: Locate<U, M>,

@@ -37,6 +37,22 @@ type SupervisedEngine<'e, W, U, T> =
 
 /// A [`trainer`] whose step optimizes the loss of `forward`, which returns the loss, the prediction
 /// and the target. If the data does not tell a batch's size, the target's first dimension does.
+///
+/// ```
+/// use firebox_core::Host;
+/// use firebox_core::testing::{Line, LineModel};
+/// use firebox_engine::Limit;
+/// use firebox_handlers::supervised_trainer;
+/// use firebox_learner::Learner;
+///
+/// let learner = Learner::new(LineModel::new(Host::new(), 0.0, 0.0), 0.1);
+/// let mut trainer = supervised_trainer(learner, |line: &Line, &(x, y): &(f64, f64)| {
+///     (line.loss(&[(x, y)]), line.forward(x), y)
+/// })?;
+/// trainer.run([(0.0, 1.0), (1.0, 3.0)], Limit::epochs(100))?;
+/// assert!(trainer.output().unwrap().loss.to_scalar()? < 1e-6);
+/// # Ok::<(), firebox_core::Error>(())
+/// ```
 pub fn supervised_trainer<'e, M, T, P, Y>(
     learner: Learner<M>,
     forward: impl Fn(&M::Module, &T) -> (M::Loss, P, Y) + 'e,
@@ -61,6 +77,23 @@ where
 
 /// An engine that runs `forward` on an evaluation copy, such as [`Learner::eval`] gives. `forward`
 /// returns the loss, the prediction and the target.
+///
+/// ```
+/// use firebox_core::Host;
+/// use firebox_core::testing::{Line, LineModel};
+/// use firebox_engine::Limit;
+/// use firebox_handlers::{Measure, Supervised, supervised_evaluator};
+/// use firebox_metrics::Mae;
+///
+/// let model = LineModel::new(Host::new(), 2.0, 0.0);
+/// let mut evaluator = supervised_evaluator(model, |line: &Line, &(x, y): &(f64, f64)| {
+///     (line.loss(&[(x, y)]).value(), line.forward(x), y)
+/// });
+/// evaluator.attach(Measure::per_epoch("error", Mae::new(), Supervised::pair))?;
+/// evaluator.run([(0.0, 1.0), (1.0, 5.0)], Limit::epochs(1))?;
+/// assert_eq!(evaluator.state().metrics().scalar("error"), Some(2.0));
+/// # Ok::<(), firebox_core::Error>(())
+/// ```
 pub fn supervised_evaluator<'e, W, T, L, P, Y>(
     weights: W,
     forward: impl Fn(&W::Module, &T) -> (L, P, Y) + 'e,
