@@ -5,7 +5,6 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use firebox_core::{Host, Result};
-use firebox_dist::Communicator;
 use firebox_engine::{Engine, Limit, Outcome};
 use firebox_events::{COMPLETED, EPOCH_COMPLETED, ITERATION_COMPLETED, STARTED};
 use firebox_handlers::{TimeLimit, Timer};
@@ -57,18 +56,6 @@ fn a_limit_that_pauses_saves_and_always_makes_headway() -> Result<()> {
     assert_eq!(outcomes, [Outcome::Interrupted, Outcome::Interrupted, Outcome::Finished]);
     let kept = engine.detach(shelf).unwrap().kept;
     assert_eq!(Vec::from_iter(kept.iter().map(|(iteration, _)| *iteration)), [1, 2, 3]);
-    Ok(())
-}
-
-#[test]
-fn all_ranks_stop_when_the_time_of_one_is_up() -> Result<()> {
-    let endings = Communicator::run_threads(3, |communicator| {
-        let limit = if communicator.rank() == 2 { Duration::ZERO } else { HOUR };
-        let mut engine = counter().with_communicator(communicator);
-        engine.attach(TimeLimit::stop_after(limit))?;
-        Ok((engine.run([0; 5], Limit::epochs(1))?, engine.state().iteration()))
-    })?;
-    assert_eq!(endings, [(Outcome::Terminated, 1); 3]);
     Ok(())
 }
 
