@@ -88,12 +88,15 @@ impl Backend for Burn {
 
     fn read_many(&self, tensors: &[BurnTensor]) -> Result<Vec<HostTensor>> {
         // A read in main memory is a mere copy, which a checkpoint can leave to its own thread.
-        let floats = tensors.iter().map(|tensor| {
-            let is_float = tensor.dtype().is_float();
-            let floats = (self.is_cpu() && is_float).then(|| tensor.floats()).flatten()?;
-            Some(to_host_later(tensor.dtype(), tensor.shape(), || floats.into_data()))
+        let copies = tensors.iter().map(|tensor| {
+            let (dtype, shape) = (tensor.dtype(), tensor.shape());
+            match self.is_cpu().then(|| tensor.flat())?? {
+                Flat::Float(floats) => Some(to_host_later(dtype, shape, || floats.into_data())),
+                Flat::Int(ints) => Some(to_host_later(dtype, shape, || ints.into_data())),
+                Flat::Bool(_) => None,
+            }
         });
-        floats.collect::<Option<_>>().map_or_else(|| self.transact(tensors), Ok)
+        copies.collect::<Option<_>>().map_or_else(|| self.transact(tensors), Ok)
     }
 
     fn is_cpu(&self) -> bool {

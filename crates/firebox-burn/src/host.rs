@@ -47,7 +47,7 @@ pub(crate) fn to_host(data: TensorData, shape: &[usize]) -> Result<HostTensor> {
     }
 }
 
-/// Like [`to_host`] for floats, which `read` copies only when they are needed.
+/// Like [`to_host`] for numbers, which `read` copies only when they are needed.
 pub(crate) fn to_host_later(
     dtype: DType,
     shape: &[usize],

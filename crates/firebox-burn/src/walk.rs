@@ -4,6 +4,7 @@ use burn::module::{Module, ModuleMapper, ModuleVisitor, Param, ParamId};
 use burn::tensor::kind::Basic;
 use burn::tensor::{Bool, DType, Float, Int, Tensor};
 use firebox_core::Tensors;
+use firebox_core::internal::path::Path;
 
 use crate::BurnTensor;
 
@@ -65,23 +66,6 @@ struct Walk<J> {
     job: J,
 }
 
-#[derive(Default)]
-struct Path {
-    text: String,
-    parents: Vec<usize>,
-}
-
-impl Path {
-    fn push(&mut self, name: &str) {
-        self.parents.push(self.text.len());
-        self.text.extend([if self.text.is_empty() { "" } else { "." }, name]);
-    }
-
-    fn pop(&mut self) {
-        self.text.truncate(self.parents.pop().unwrap_or(0));
-    }
-}
-
 impl<V: Visit> ModuleVisitor for Walk<V> {
     fn enter_module(&mut self, name: &str, _: &str) {
         self.path.push(name);
@@ -93,23 +77,23 @@ impl<V: Visit> ModuleVisitor for Walk<V> {
 
     fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
         if !matches!(param.dtype(), DType::QFloat(_)) {
-            self.job.float(&self.path.text, param);
+            self.job.float(self.path.as_str(), param);
         }
     }
 
     fn visit_int<const D: usize>(&mut self, param: &Param<Tensor<D, Int>>) {
-        self.job.other(&self.path.text, param.val());
+        self.job.other(self.path.as_str(), param.val());
     }
 
     fn visit_bool<const D: usize>(&mut self, param: &Param<Tensor<D, Bool>>) {
-        self.job.other(&self.path.text, param.val());
+        self.job.other(self.path.as_str(), param.val());
     }
 }
 
 impl Walk<Tensors<BurnTensor>> {
     /// The replacement for the tensor at this path. One without elements needs none.
     fn take<const D: usize, K: Basic + 'static>(&mut self) -> Option<Tensor<D, K>> {
-        self.job.remove(&self.path.text)?.into_tensor().ok()
+        self.job.remove(self.path.as_str())?.into_tensor().ok()
     }
 }
 

@@ -4,6 +4,7 @@ use burn021::module::{Module, ModuleMapper, ModuleVisitor, Param, ParamId};
 use burn021::tensor::backend::Backend;
 use burn021::tensor::{BasicOps, Bool, DType, Float, Int, Tensor};
 use firebox_core::Tensors;
+use firebox_core::internal::path::Path;
 
 use crate::BurnTensor;
 
@@ -77,23 +78,6 @@ struct Walk<J> {
     job: J,
 }
 
-#[derive(Default)]
-struct Path {
-    text: String,
-    parents: Vec<usize>,
-}
-
-impl Path {
-    fn push(&mut self, name: &str) {
-        self.parents.push(self.text.len());
-        self.text.extend([if self.text.is_empty() { "" } else { "." }, name]);
-    }
-
-    fn pop(&mut self) {
-        self.text.truncate(self.parents.pop().unwrap_or(0));
-    }
-}
-
 impl<B: Backend, V: Visit<B>> ModuleVisitor<B> for Walk<V> {
     fn enter_module(&mut self, name: &str, _: &str) {
         self.path.push(name);
@@ -105,23 +89,23 @@ impl<B: Backend, V: Visit<B>> ModuleVisitor<B> for Walk<V> {
 
     fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<B, D>>) {
         if !matches!(param.dtype(), DType::QFloat(_)) {
-            self.job.float(&self.path.text, param);
+            self.job.float(self.path.as_str(), param);
         }
     }
 
     fn visit_int<const D: usize>(&mut self, param: &Param<Tensor<B, D, Int>>) {
-        self.job.other(&self.path.text, param.val());
+        self.job.other(self.path.as_str(), param.val());
     }
 
     fn visit_bool<const D: usize>(&mut self, param: &Param<Tensor<B, D, Bool>>) {
-        self.job.other(&self.path.text, param.val());
+        self.job.other(self.path.as_str(), param.val());
     }
 }
 
 impl<B: Backend> Walk<Replace<B>> {
     /// The replacement for the tensor at this path. One without elements needs none.
     fn take<const D: usize, K: BasicOps<B> + 'static>(&mut self) -> Option<Tensor<B, D, K>> {
-        self.job.tensors.remove(&self.path.text)?.into_tensor().ok()
+        self.job.tensors.remove(self.path.as_str())?.into_tensor().ok()
     }
 }
 
@@ -135,7 +119,7 @@ impl<B: Backend> ModuleMapper<B> for Walk<Replace<B>> {
     }
 
     fn map_float<const D: usize>(&mut self, mut param: Param<Tensor<B, D>>) -> Param<Tensor<B, D>> {
-        param.id = self.job.ids.remove(&self.path.text).unwrap_or(param.id);
+        param.id = self.job.ids.remove(self.path.as_str()).unwrap_or(param.id);
         let Some(new) = self.take::<D, Float>() else { return param };
         // `map` keeps the id, which the optimizer's state hangs on. Only a leaf can train.
         param.map(|old| new.detach().set_require_grad(old.is_require_grad()))

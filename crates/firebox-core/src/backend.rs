@@ -12,6 +12,8 @@ pub trait Tensor: Clone + Debug + Send + 'static {
 }
 
 /// How [`Backend::row_distances`] weighs a difference.
+///
+/// The list is final, so that an adapter can handle all of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Distance {
     /// `|x - y|`

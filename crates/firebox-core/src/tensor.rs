@@ -109,12 +109,12 @@ impl HostTensor {
 
     /// The number of elements.
     pub fn len(&self) -> usize {
-        self.bytes().len() / self.dtype.size()
+        self.shape.iter().product()
     }
 
     /// Whether there are no elements.
     pub fn is_empty(&self) -> bool {
-        self.bytes().is_empty()
+        self.shape.contains(&0)
     }
 
     /// The little-endian bytes of the elements.

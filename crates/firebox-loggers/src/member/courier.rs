@@ -260,9 +260,5 @@ impl Courier {
 
 /// A panic on the logger's thread would reach nobody, so it becomes that logger's failure.
 fn guarded<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|panic| {
-        let message = panic.downcast_ref::<String>().map(String::as_str);
-        let message = message.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
-        Err(Error::new(format!("it panicked: {message}")))
-    })
+    catch_unwind(AssertUnwindSafe(call)).map_err(Error::from_panic)?
 }

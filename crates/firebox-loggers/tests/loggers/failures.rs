@@ -27,7 +27,7 @@ fn every_failure_is_reported_and_the_others_go_on() {
     assert_eq!(
         error.to_string(),
         "logger 0 (Broken) did not write 2 records: no ink; \
-         logger 2 (Broken) did not write 2 records: it panicked: a bug"
+         logger 2 (Broken) did not write 2 records: panicked: a bug"
     );
     assert_eq!(error.find::<Failures>().unwrap().iter().count(), 2);
     assert_eq!(spy.calls().len(), 3);
