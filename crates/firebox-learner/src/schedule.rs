@@ -16,7 +16,7 @@ use std::f64::consts::PI;
 use firebox_core::{Result, bail, ensure};
 
 /// A number for each step, counted from 0. A plain `f64` is a constant schedule.
-pub trait Schedule {
+pub trait Schedule: Send {
     /// The value at `step`. It must not depend on which steps were asked for before.
     fn at(&mut self, step: u64) -> Result<f64>;
 
@@ -57,14 +57,14 @@ impl Schedule for Box<dyn Schedule> {
 
 struct Formula<F>(F);
 
-impl<F: FnMut(u64) -> Result<f64>> Schedule for Formula<F> {
+impl<F: FnMut(u64) -> Result<f64> + Send> Schedule for Formula<F> {
     fn at(&mut self, step: u64) -> Result<f64> {
         (self.0)(step)
     }
 }
 
 /// Any function of the step.
-pub fn from_fn(value: impl Fn(u64) -> f64) -> impl Schedule {
+pub fn from_fn(value: impl Fn(u64) -> f64 + Send) -> impl Schedule {
     Formula(move |step| Ok(value(step)))
 }
 
@@ -72,7 +72,10 @@ pub fn from_fn(value: impl Fn(u64) -> f64) -> impl Schedule {
 /// `|rates| rates.step().base()` on Burn 0.22, and `LrScheduler::step` on 0.21.
 ///
 /// After a resume, a clone of the scheduler is stepped up to the current step.
-pub fn stepped<S: Clone>(scheduler: S, next: impl Fn(&mut S) -> f64) -> impl Schedule {
+pub fn stepped<S: Clone + Send>(
+    scheduler: S,
+    next: impl Fn(&mut S) -> f64 + Send,
+) -> impl Schedule {
     let (mut current, mut yielded, mut value) = (scheduler.clone(), 0, f64::NAN);
     Formula(move |step| {
         if yielded > step + 1 {

@@ -49,3 +49,11 @@ fn a_rate_that_makes_no_sense_is_an_error_that_changes_nothing() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_learner_takes_its_schedules_to_another_thread() -> Result<()> {
+    let mut learner = learner(linear(0.4, 0.2, 2).warm_up(2)).average(from_fn(|_| 0.5));
+    let trained = std::thread::spawn(move || feed(&mut learner, &POINTS).map(|_| learner));
+    assert_eq!(trained.join().unwrap()?.learning_rate(), Some(0.2));
+    Ok(())
+}
