@@ -3,8 +3,10 @@
 //! - [`BurnModel`] is a module with its optimizer, which a `Learner` trains.
 //! - [`BurnModule`] is a module alone, which an evaluator runs.
 //! - [`loader`] makes a loader of Burn's `Dataset` and `Batcher`.
+//! - [`fused_adam`] is Burn's Adam, faster on a CPU.
 //! - [`Burn`] and [`BurnTensor`] are the device and its tensors, as firebox sees them.
 
+mod adam;
 mod backend;
 mod data;
 mod host;
@@ -14,6 +16,7 @@ mod optimizer;
 mod tensor;
 mod walk;
 
+pub use adam::fused_adam;
 pub use backend::Burn;
 pub use data::{BurnDataset, loader};
 pub use model::BurnModel;

@@ -23,7 +23,7 @@ pub(crate) struct Net {
 }
 
 impl Net {
-    fn new(device: &Device) -> Self {
+    pub(crate) fn new(device: &Device) -> Self {
         let first = LinearConfig::new(3, 4).with_bias(false).init(device);
         let second = LinearConfig::new(4, 2).with_layout(LinearLayout::Col).init(device);
         Self {
@@ -37,7 +37,7 @@ impl Net {
     }
 }
 
-pub(crate) struct OnDevice(Device);
+pub(crate) struct OnDevice(pub(crate) Device);
 
 impl OnDevice {
     pub(crate) fn open(name: &str) -> Option<Self> {

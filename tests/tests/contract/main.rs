@@ -6,6 +6,8 @@
 mod burn;
 #[cfg(feature = "burn021")]
 mod burn021;
+#[cfg(any(feature = "flex", feature = "ndarray"))]
+mod fused_adam;
 mod learner;
 mod model;
 mod tensors;

@@ -11,7 +11,7 @@ use burn::data::dataset::InMemDataset;
 use burn::nn::loss::CrossEntropyLossConfig;
 use burn::optim::AdamConfig;
 use burn::prelude::*;
-use firebox::burn::{BurnModel, loader};
+use firebox::burn::{BurnModel, fused_adam, loader};
 use firebox::prelude::*;
 use firebox::{Result, bail};
 
@@ -28,7 +28,7 @@ fn train(options: &Options, images: Images) -> Result<ExitCode> {
 
     device.seed(options.seed);
     let network = Classifier::new(options.model, images.side, &training_device);
-    let model = BurnModel::new(network, AdamConfig::new().init())?;
+    let model = BurnModel::new(network, fused_adam(&AdamConfig::new()))?;
     let learner = Learner::new(model, job::learning_rate(options, &images));
 
     let batcher = Stack { side: images.side };
