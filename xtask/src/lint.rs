@@ -26,7 +26,7 @@ impl Lint {
             .args(["check", "--hide-inclusion-graph", "licenses", "bans", "sources"])
             .run()?;
 
-        let build = Build::with(&[ALL_FEATURES, &["bench"]].concat());
+        let build = Build::with(&[ALL_FEATURES, &["bench", "bench-wgpu"]].concat());
         build
             .command("clippy")
             .args(["--all-targets", "--keep-going", "--", "--deny", "warnings"])

@@ -1,29 +1,56 @@
 //! firebox's loop, and the hand-written one that it must not be slower than.
 
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use burn::data::dataloader::batcher::Batcher;
-use burn::data::dataset::InMemDataset;
+use burn::data::dataset::{Dataset, InMemDataset};
 use burn::optim::{AdamConfig, GradientsParams};
 use burn::prelude::*;
-use firebox::burn::{Burn, BurnModel, BurnTensor, loader};
+use firebox::burn::{BurnTensor, fused_adam};
 use firebox::dist::Communicator;
 use firebox::loggers::{CsvLogger, JsonLinesLogger, Loggers, RunFolder, TensorBoardLogger};
-use firebox::metrics::{Accuracy, Mean};
+use firebox::metrics::Accuracy;
 use firebox::prelude::*;
 use firebox::{Context, Result, Stream};
 
 use crate::job::{Image, Network};
-use crate::network::{BATCH, Batch, Net, RATE, Stack, fashion_mnist};
+use crate::network::{BATCH, Batch, Net, RATE, Stack, Trainer, batches, fashion_mnist, measured};
+use crate::turns;
 
-type Trainer = Engine<'static, Burn, Learner<BurnModel<Net>>, Batch, Supervised<BurnTensor>>;
+const WARM_UP_STEPS: usize = 20;
 
-pub(crate) fn bare(mut net: Net, mut images: Vec<Image>, device: &Device) -> Result<()> {
+#[derive(clap::Args)]
+pub(crate) struct Task {
+    network: Network,
+    steps: usize,
+    /// Takes turns of so many steps with another process.
+    turn: Option<u32>,
+}
+
+impl Task {
+    /// The seconds a step of `epoch`, which trains a network on each of the images once.
+    pub(crate) fn time(&self, epoch: fn(Net, Vec<Image>, &Device) -> Result<()>) -> Result<f64> {
+        let (images, device) = (fashion_mnist()?, Device::flex().autodiff());
+        let first = |steps| Vec::from_iter(images.iter().cycle().take(steps * BATCH).cloned());
+        epoch(Net::new(self.network, &device), first(WARM_UP_STEPS), &device)?;
+        let (net, images) = (Net::new(self.network, &device), first(self.steps));
+        self.turn.into_iter().for_each(turns::take_every);
+        let started = Instant::now();
+        epoch(net, images, &device)?;
+        Ok(started.elapsed().as_secs_f64() / self.steps as f64)
+    }
+}
+
+pub(crate) fn bare(mut net: Net, images: Vec<Image>, device: &Device) -> Result<()> {
     let mut adam = AdamConfig::new().init();
-    Stream::new(0, "order", [0; 3]).shuffle(&mut images);
-    for images in images.chunks(BATCH) {
-        let (loss, _, _) = net.classify(&Stack.batch(images.to_vec(), device));
+    let mut order = Vec::from_iter(0..images.len());
+    Stream::new(0, "order", [0; 3]).shuffle(&mut order);
+    let dataset = InMemDataset::new(images);
+    for indices in order.chunks(BATCH) {
+        let images = indices.iter().map(|&index| dataset.get(index));
+        let images = images.collect::<Result<_, _>>().context(|| "cannot load a batch")?;
+        let (loss, _, _) = net.classify(&Stack.batch(images, device));
         let gradients = GradientsParams::from_grads(loss.backward(), &net);
         net = adam.step(RATE, net, gradients);
     }
@@ -31,25 +58,21 @@ pub(crate) fn bare(mut net: Net, mut images: Vec<Image>, device: &Device) -> Res
 }
 
 pub(crate) fn firebox(net: Net, images: Vec<Image>, device: &Device) -> Result<()> {
+    logged_epoch(measured(net, AdamConfig::new().init())?, batches(images, device))
+}
+
+pub(crate) fn fused(net: Net, images: Vec<Image>, device: &Device) -> Result<()> {
+    logged_epoch(measured(net, fused_adam(&AdamConfig::new()))?, batches(images, device))
+}
+
+fn logged_epoch(trainer: Trainer, batches: Loader<Image, Batch>) -> Result<()> {
     let logs = tempfile::tempdir()?;
     let folder = RunFolder::exact(&logs);
     let loggers =
         Loggers::builder().with(CsvLogger::new(&folder)).with(TensorBoardLogger::new(&folder));
-    let mut trainer = measured(net)?.with_communicator(Communicator::from_env()?);
+    let mut trainer = trainer.with_communicator(Communicator::from_env()?);
     trainer.attach(Log::to(loggers.build()))?;
-    trainer.run(batches(images, device), Limit::epochs(1)).map(drop)
-}
-
-/// A trainer with the loss and the accuracy.
-pub(crate) fn measured(net: Net) -> Result<Trainer> {
-    let learner = Learner::new(BurnModel::new(net, AdamConfig::new().init())?, RATE);
-    supervised_trainer(learner, Net::classify)?
-        .with(Measure::running("loss", Mean::new(), Supervised::weighted_loss))?
-        .with(Measure::per_epoch("accuracy", Accuracy::new(), Supervised::pair))
-}
-
-pub(crate) fn batches(images: Vec<Image>, device: &Device) -> Loader<Image, Batch> {
-    loader(InMemDataset::new(images), Stack, BATCH, device).shuffle()
+    trainer.run(batches, Limit::epochs(1)).map(drop)
 }
 
 /// In bytes. Linux only.
@@ -59,7 +82,7 @@ pub(crate) fn peak_memory(iterations: u64) -> Result<f64> {
     let images = fashion_mnist()?[..100 * BATCH].to_vec();
     std::fs::write("/proc/self/clear_refs", "5").context(|| "cannot reset the peak")?;
 
-    let mut trainer = measured(Net::new(Network::Mlp, &device))?;
+    let mut trainer = measured(Net::new(Network::Mlp, &device), AdamConfig::new().init())?;
     let evaluator = supervised_evaluator(trainer.user().eval(), Net::classify)
         .with(Measure::per_epoch("accuracy", Accuracy::new(), Supervised::pair))?;
     let test = batches(images[..10 * BATCH].to_vec(), &Device::flex());

@@ -6,20 +6,22 @@ mod job;
 mod loops;
 mod network;
 mod peer;
-#[cfg(feature = "wgpu")]
-mod queue;
 mod saving;
+mod turns;
 
 use clap::Parser;
 use firebox::Result;
 use firebox::dist::rank_zero_call;
 
-use crate::network::Task;
+use crate::loops::Task;
+use crate::saving::Saving;
 
 #[derive(Parser)]
 enum Measurement {
     /// A step under firebox, with metrics and logs.
     Firebox(Task),
+    /// The same with firebox's fused Adam in the place of Burn's.
+    Fused(Task),
     /// A step of a hand-written loop.
     Bare(Task),
     /// A step under burn-train, with the same metrics.
@@ -27,24 +29,20 @@ enum Measurement {
     /// The peak memory of a run with every kind of attachment.
     Memory { iterations: u64 },
     /// How long the loop waits for a checkpoint of a 100 MB model.
-    Stall,
+    Stall(Saving),
     /// Burn's own save of that model.
-    BlockingSave,
-    /// A step on wgpu.
-    #[cfg(feature = "wgpu")]
-    Wgpu(queue::Habits),
+    BlockingSave(Saving),
 }
 
 fn main() -> Result<()> {
     let value = match Measurement::parse() {
         Measurement::Firebox(task) => task.time(loops::firebox),
+        Measurement::Fused(task) => task.time(loops::fused),
         Measurement::Bare(task) => task.time(loops::bare),
         Measurement::BurnTrain(task) => task.time(peer::burn_train),
         Measurement::Memory { iterations } => loops::peak_memory(iterations),
-        Measurement::Stall => saving::stall(),
-        Measurement::BlockingSave => saving::blocking(),
-        #[cfg(feature = "wgpu")]
-        Measurement::Wgpu(habits) => habits.time(),
+        Measurement::Stall(saving) => saving.stall(),
+        Measurement::BlockingSave(saving) => saving.blocking(),
     }?;
     rank_zero_call(|| println!("{value:e}")).map(drop)
 }

@@ -1,40 +1,39 @@
-//! The networks and the data that all loops share.
-
-use std::time::Instant;
+//! The networks, the data and the trainer that the measurements share.
 
 use burn::data::dataloader::batcher::Batcher;
+use burn::data::dataset::InMemDataset;
 use burn::nn::conv::{Conv2d, Conv2dConfig};
 use burn::nn::loss::CrossEntropyLossConfig;
 use burn::nn::pool::{MaxPool2d, MaxPool2dConfig};
 use burn::nn::{Linear, LinearConfig};
+use burn::optim::ModuleOptimizer;
 use burn::prelude::*;
 use burn::tensor::activation::relu;
 use clap::Parser;
 use firebox::Result;
+use firebox::burn::{Burn, BurnModel, BurnTensor, loader};
+use firebox::metrics::{Accuracy, Mean};
+use firebox::prelude::*;
 
 use crate::job::{self, Image, Images, Network, Options};
+use crate::turns;
 
 pub(crate) const BATCH: usize = 64;
 pub(crate) const RATE: f64 = 1e-3;
-const WARM_UP_STEPS: usize = 20;
 
-#[derive(clap::Args)]
-pub(crate) struct Task {
-    network: Network,
-    steps: usize,
+pub(crate) type Trainer =
+    Engine<'static, Burn, Learner<BurnModel<Net>>, Batch, Supervised<BurnTensor>>;
+
+/// A trainer with the loss and the accuracy.
+pub(crate) fn measured(net: Net, adam: ModuleOptimizer) -> Result<Trainer> {
+    let learner = Learner::new(BurnModel::new(net, adam)?, RATE);
+    supervised_trainer(learner, Net::classify)?
+        .with(Measure::running("loss", Mean::new(), Supervised::weighted_loss))?
+        .with(Measure::per_epoch("accuracy", Accuracy::new(), Supervised::pair))
 }
 
-impl Task {
-    /// The seconds a step of `epoch`, which trains a network on each of the images once.
-    pub(crate) fn time(&self, epoch: fn(Net, Vec<Image>, &Device) -> Result<()>) -> Result<f64> {
-        let (images, device) = (fashion_mnist()?, Device::flex().autodiff());
-        let first = |steps| Vec::from_iter(images.iter().cycle().take(steps * BATCH).cloned());
-        epoch(Net::new(self.network, &device), first(WARM_UP_STEPS), &device)?;
-        let (net, images) = (Net::new(self.network, &device), first(self.steps));
-        let started = Instant::now();
-        epoch(net, images, &device)?;
-        Ok(started.elapsed().as_secs_f64() / self.steps as f64)
-    }
+pub(crate) fn batches(images: Vec<Image>, device: &Device) -> Loader<Image, Batch> {
+    loader(InMemDataset::new(images), Stack, BATCH, device).shuffle()
 }
 
 pub(crate) fn fashion_mnist() -> Result<Vec<Image>> {
@@ -66,6 +65,7 @@ impl Net {
 
     /// The loss, the logits and the labels.
     pub(crate) fn classify(&self, batch: &Batch) -> (Tensor<1>, Tensor<2>, Tensor<1, Int>) {
+        turns::begin_step();
         let Batch { images, labels } = batch.clone();
         let features =
             self.convs.iter().fold(images, |x, conv| self.pool.forward(relu(conv.forward(x))));

@@ -19,7 +19,10 @@ from torch import Tensor, nn
 
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 BATCH = 64
-WARM_UP_STEPS = 20
+# PyTorch's idle threads keep their cores this long, which would slow the other side's turn.
+OPENMP_SPIN_SECONDS = 0.21
+
+Batch = tuple[Tensor, Tensor]
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -54,8 +57,21 @@ def idx(name: str, header: int) -> Tensor:
     return torch.from_numpy(np.frombuffer(file, np.uint8, offset=header).copy())
 
 
-def train(name: str, steps: str) -> float:
-    """A step under Ignite, with a running loss and the accuracy."""
+def in_turns(batches: Iterator[Batch], turn: int) -> Iterator[Batch]:
+    """Takes turns with another process, as `xtask/src/bench/turns.rs` directs."""
+    started = time.perf_counter()
+    for done, batch in enumerate(batches):
+        if done > 0 and done % turn == 0:
+            taken = time.perf_counter() - started
+            time.sleep(OPENMP_SPIN_SECONDS)
+            print(taken / turn, file=sys.stderr, flush=True)
+            sys.stdin.readline()
+            started = time.perf_counter()
+        yield batch
+
+
+def train(name: str, steps: str, turn: str, adam: str = "plain") -> float:
+    """An epoch under Ignite, with a running loss and the accuracy."""
     from ignite.engine import create_supervised_trainer
     from ignite.metrics import Accuracy, RunningAverage
 
@@ -63,24 +79,19 @@ def train(name: str, steps: str) -> float:
     labels = idx("train-labels-idx1-ubyte.gz", 8).long()
 
     # Indexing is several times faster than a DataLoader, which takes one image at a time.
-    def batches(count: int) -> Iterator[tuple[Tensor, Tensor]]:
-        for batch in (torch.randperm(count * BATCH) % len(labels)).split(BATCH):
-            yield images[batch] / 255, labels[batch]
+    order = torch.randperm(int(steps) * BATCH) % len(labels)
+    batches = ((images[batch] / 255, labels[batch]) for batch in order.split(BATCH))
 
-    def epoch(count: int) -> float:
-        model = network(name)
-        trainer = create_supervised_trainer(
-            model,
-            torch.optim.Adam(model.parameters(), 1e-3),
-            nn.CrossEntropyLoss(),
-            output_transform=lambda _x, y, logits, loss: (logits, y, loss.item()),
-        )
-        RunningAverage(output_transform=lambda output: output[2]).attach(trainer, "loss")
-        Accuracy(output_transform=lambda output: output[:2]).attach(trainer, "accuracy")
-        return seconds(lambda: trainer.run(batches(count), epoch_length=count)) / count
-
-    epoch(WARM_UP_STEPS)
-    return epoch(int(steps))
+    model = network(name)
+    trainer = create_supervised_trainer(
+        model,
+        torch.optim.Adam(model.parameters(), 1e-3, fused=adam == "fused" or None),
+        nn.CrossEntropyLoss(),
+        output_transform=lambda _x, y, logits, loss: (logits, y, loss.item()),
+    )
+    RunningAverage(output_transform=lambda output: output[2]).attach(trainer, "loss")
+    Accuracy(output_transform=lambda output: output[:2]).attach(trainer, "accuracy")
+    return seconds(lambda: trainer.run(in_turns(batches, int(turn)), epoch_length=int(steps)))
 
 
 def metrics() -> float:

@@ -1,4 +1,6 @@
+mod programs;
 mod rows;
+mod turns;
 
 use std::fs;
 use std::path::PathBuf;
@@ -7,7 +9,8 @@ use anyhow::{Context, Result};
 use clap::builder::PossibleValuesParser;
 use serde_json::json;
 
-use self::rows::{Programs, ROWS, Row, Unit};
+use self::programs::Programs;
+use self::rows::{ROWS, Row, Sides, Unit};
 
 /// Measures firebox beside its peers, which it installs. Run it on an idle Linux machine.
 ///
@@ -48,31 +51,56 @@ impl Bench {
 
     /// Prints the row, and returns the median of the ratios of its rounds.
     fn measure(&self, row: &Row, programs: &Programs) -> Result<f64> {
-        let (mut ours, mut baseline) = (Vec::new(), Vec::new());
-        for round in 0..self.rounds {
-            let mut sides = [(row.ours, &mut ours), (row.baseline, &mut baseline)];
-            // Neither side always runs on the caches that the other has left.
-            sides.rotate_left(usize::from(round % 2));
-            for (side, values) in sides {
-                values.push(side(programs)?);
-            }
-        }
-        let ratios = Spread::of(ours.iter().zip(&baseline).map(|(x, y)| x / y).collect());
+        let rounds = (0..self.rounds).map(|round| Round::of(row.sides, round, programs));
+        let rounds = rounds.collect::<Result<Vec<_>>>()?;
+        let spread = |figure: fn(&Round) -> f64| Spread::of(rounds.iter().map(figure));
+        let ratios = spread(|round| round.ratio);
         let verdict = match row.target {
             Some(target) if ratios.median <= target => format!("meets {target}"),
             Some(target) => format!("MISSES {target}"),
             None => String::new(),
         };
         println!(
-            "{:24} {:>18} against {:>18}  ratio {:.4} ({:.4} to {:.4})  {verdict}",
+            "{:28} {:>18} against {:>18}  ratio {:.4} ({:.4} to {:.4})  {verdict}",
             row.name,
-            Spread::of(ours).show(row.unit),
-            Spread::of(baseline).show(row.unit),
+            spread(|round| round.ours).show(row.unit),
+            spread(|round| round.baseline).show(row.unit),
             ratios.median,
             ratios.least,
             ratios.most,
         );
         Ok(ratios.median)
+    }
+}
+
+/// The figures from one new process of each side.
+struct Round {
+    ours: f64,
+    baseline: f64,
+    ratio: f64,
+}
+
+impl Round {
+    fn of(sides: Sides, number: u16, programs: &Programs) -> Result<Self> {
+        let pairs = match sides {
+            Sides::InTurns(ours, baseline) => {
+                turns::alternate(ours(programs)?, baseline(programs)?)?
+            }
+            Sides::Whole(ours, baseline) if number.is_multiple_of(2) => {
+                vec![(ours(programs)?, baseline(programs)?)]
+            }
+            // Neither side always runs on the caches that the other has left.
+            Sides::Whole(ours, baseline) => {
+                let baseline = baseline(programs)?;
+                vec![(ours(programs)?, baseline)]
+            }
+        };
+        let median = |figure: fn(&(f64, f64)) -> f64| Spread::of(pairs.iter().map(figure)).median;
+        Ok(Self {
+            ours: median(|pair| pair.0),
+            baseline: median(|pair| pair.1),
+            ratio: median(|(ours, baseline)| ours / baseline),
+        })
     }
 }
 
@@ -83,7 +111,8 @@ struct Spread {
 }
 
 impl Spread {
-    fn of(mut values: Vec<f64>) -> Self {
+    fn of(values: impl Iterator<Item = f64>) -> Self {
+        let mut values = Vec::from_iter(values);
         values.sort_by(f64::total_cmp);
         let last = values.len() - 1;
         let median = values[last / 2].midpoint(values[last.div_ceil(2)]);

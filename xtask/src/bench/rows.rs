@@ -1,27 +1,28 @@
 //! What is measured against what.
 
-use std::cell::OnceCell;
-use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Instant;
 
-use anyhow::{Context, Result};
-use tempfile::TempDir;
+use anyhow::Result;
 
-use crate::cargo::{Build, Profile};
-use crate::process::Run;
-use crate::python::Python;
-use crate::train::mpirun;
+use super::programs::{Programs, number, wgpu};
 
 pub(super) struct Row {
     pub(super) name: &'static str,
     pub(super) target: Option<f64>,
     pub(super) unit: Unit,
-    pub(super) ours: Side,
-    pub(super) baseline: Side,
+    pub(super) sides: Sides,
 }
 
-type Side = fn(&Programs) -> Result<f64>;
+/// Ours, and then the baseline.
+#[derive(Clone, Copy)]
+pub(super) enum Sides {
+    /// Each runs to its end and gives one figure.
+    Whole(Side<f64>, Side<f64>),
+    /// Both run at once and take [turns](super::turns).
+    InTurns(Side<Command>, Side<Command>),
+}
+
+type Side<T> = fn(&Programs) -> Result<T>;
 
 #[derive(Clone, Copy)]
 pub(super) enum Unit {
@@ -29,147 +30,59 @@ pub(super) enum Unit {
     Bytes,
 }
 
-const fn time(name: &'static str, target: Option<f64>, ours: Side, baseline: Side) -> Row {
-    Row { name, target, unit: Unit::Seconds, ours, baseline }
+const fn time(name: &'static str, ours: Side<f64>, baseline: Side<f64>) -> Row {
+    Row { name, target: None, unit: Unit::Seconds, sides: Sides::Whole(ours, baseline) }
 }
 
-const fn memory(name: &'static str, target: f64, ours: Side, baseline: Side) -> Row {
-    Row { name, target: Some(target), unit: Unit::Bytes, ours, baseline }
+const fn memory(name: &'static str, ours: Side<f64>, baseline: Side<f64>) -> Row {
+    Row { unit: Unit::Bytes, ..time(name, ours, baseline) }
 }
 
-const MLP: Side = |p| p.job("firebox mlp 1800");
-const CNN: Side = |p| p.job("firebox cnn 200");
-const QUIET_WGPU: Side = |_| wgpu(&[]);
+const fn steps(name: &'static str, ours: Side<Command>, baseline: Side<Command>) -> Row {
+    Row { name, target: None, unit: Unit::Seconds, sides: Sides::InTurns(ours, baseline) }
+}
+
+impl Row {
+    const fn at_most(self, target: f64) -> Self {
+        Self { target: Some(target), ..self }
+    }
+}
+
+// The steps in all, and in a turn. A turn of the MLP holds one row of the logs.
+const MLP: Side<Command> = |p| p.job("firebox mlp 3000 50");
+const FUSED_MLP: Side<Command> = |p| p.job("fused mlp 3000 50");
+const BURN_TRAIN: Side<Command> = |p| p.job("burn-train mlp 3000 50");
+
+const PLAIN: &[&str] = &["bench-wgpu"];
+const FUSION: &[&str] = &["bench-wgpu", "fusion"];
 
 pub(super) const ROWS: &[Row] = &[
+    time("empty_loop_vs_ignite", Programs::empty_loop, |p| number(p.peer("empty_loop")?))
+        .at_most(0.005),
+    steps("mlp_vs_bare_loop", MLP, |p| p.job("bare mlp 3000 50")).at_most(1.02),
+    steps("cnn_vs_bare_loop", |p| p.job("firebox cnn 300 5"), |p| p.job("bare cnn 300 5"))
+        .at_most(1.02),
+    steps("mlp_vs_burn_train", FUSED_MLP, BURN_TRAIN).at_most(0.90),
+    steps("unfused_mlp_vs_burn_train", MLP, BURN_TRAIN),
+    steps("mlp_vs_ignite", FUSED_MLP, |p| p.peer("train mlp 3000 50")).at_most(0.80),
+    steps("mlp_vs_fused_ignite", FUSED_MLP, |p| p.peer("train mlp 3000 50 fused")),
+    steps("cnn_vs_ignite", |p| p.job("fused cnn 300 10"), |p| p.peer("train cnn 300 10")),
+    time("metrics_vs_torchmetrics", Programs::metrics, |p| number(p.peer("metrics")?))
+        .at_most(0.10),
+    time("checkpoint_stall", |p| number(p.job("stall")?), |p| number(p.job("blocking-save")?))
+        .at_most(0.25),
     time(
-        "empty_loop_vs_ignite",
-        Some(0.005),
-        |p| alone(&p.built()?.empty_loop),
-        |p| p.peer("empty_loop"),
+        "checkpoint_stall_with_adam",
+        |p| number(p.job("stall --adam")?),
+        |p| number(p.job("blocking-save --adam")?),
     ),
-    time("mlp_vs_bare_loop", Some(1.02), MLP, |p| p.job("bare mlp 1800")),
-    time("cnn_vs_bare_loop", Some(1.02), CNN, |p| p.job("bare cnn 200")),
-    time("mlp_vs_burn_train", Some(0.90), MLP, |p| p.job("burn-train mlp 1800")),
-    time("mlp_vs_ignite", Some(0.80), MLP, |p| p.peer("train mlp 1800")),
-    time("cnn_vs_ignite", None, CNN, |p| p.peer("train cnn 200")),
-    time(
-        "metrics_vs_torchmetrics",
-        Some(0.10),
-        |p| alone(&p.built()?.metrics),
-        |p| p.peer("metrics"),
-    ),
-    time("checkpoint_stall", Some(0.25), |p| p.job("stall"), |p| p.job("blocking-save")),
-    time("compare_vs_sglang", Some(0.10), Programs::compare, Programs::sglang),
-    memory("compare_memory_vs_256_mb", 1.0, Programs::compare_memory, |_| Ok(256e6)),
-    time("two_ranks_vs_one", Some(0.60), |p| p.on_ranks(2), |p| p.on_ranks(1)),
-    memory("memory_at_10x", 1.05, |p| p.job("memory 10000"), |p| p.job("memory 1000")),
-    time("wgpu_reseeding", None, |_| wgpu(&["--reseed"]), QUIET_WGPU),
-    time("wgpu_reading_back", None, |_| wgpu(&["--read"]), QUIET_WGPU),
+    time("compare_vs_sglang", Programs::compare, Programs::sglang).at_most(0.10),
+    memory("compare_memory_vs_256_mb", Programs::compare_memory, |_| Ok(256e6)).at_most(1.0),
+    time("two_ranks_vs_one", |p| p.on_ranks(2), |p| p.on_ranks(1)).at_most(0.60),
+    memory("memory_at_10x", |p| number(p.job("memory 10000")?), |p| number(p.job("memory 1000")?))
+        .at_most(1.05),
+    steps("wgpu_reseeding", |_| wgpu(PLAIN, "--reseed"), |_| wgpu(PLAIN, "")),
+    steps("wgpu_reading_back", |_| wgpu(PLAIN, "--read"), |_| wgpu(PLAIN, "")),
+    steps("wgpu_fusion_reseeding", |_| wgpu(FUSION, "--reseed"), |_| wgpu(FUSION, "")),
+    steps("wgpu_fusion_reading_back", |_| wgpu(FUSION, "--read"), |_| wgpu(FUSION, "")),
 ];
-
-/// What the rows run. Each part is made when a row first needs it.
-#[derive(Default)]
-pub(super) struct Programs {
-    built: OnceCell<Built>,
-    python: OnceCell<Python>,
-    dumps: OnceCell<TempDir>,
-}
-
-struct Built {
-    jobs: PathBuf,
-    firebox: PathBuf,
-    empty_loop: PathBuf,
-    metrics: PathBuf,
-}
-
-fn once<T>(cell: &OnceCell<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
-    match cell.get() {
-        Some(made) => Ok(made),
-        None => make().map(|made| cell.get_or_init(|| made)),
-    }
-}
-
-impl Programs {
-    fn built(&self) -> Result<&Built> {
-        once(&self.built, || {
-            let [jobs, firebox, empty_loop, metrics] =
-                Build::with(&["bench", "mpi"]).profile(Profile::Release).executables([
-                    ("--bin", "firebox-bench"),
-                    ("--bin", "firebox"),
-                    ("--bench", "empty_loop"),
-                    ("--bench", "update"),
-                ])?;
-            Ok(Built { jobs, firebox, empty_loop, metrics })
-        })
-    }
-
-    fn script(&self, name: &str) -> Result<Command> {
-        Ok(once(&self.python, || Python::with_torch("bench"))?.script(name))
-    }
-
-    fn job(&self, words: &str) -> Result<f64> {
-        number(Command::new(&self.built()?.jobs).args(words.split(' ')))
-    }
-
-    fn peer(&self, words: &str) -> Result<f64> {
-        number(self.script("peers.py")?.args(words.split(' ')))
-    }
-
-    fn on_ranks(&self, ranks: u16) -> Result<f64> {
-        let mut job = mpirun(ranks)?;
-        number(
-            job.arg(&self.built()?.jobs)
-                .args(["firebox", "cnn", "200"])
-                .env("RAYON_NUM_THREADS", "1"),
-        )
-    }
-
-    fn dumps(&self) -> Result<&Path> {
-        let write = || {
-            let folder = tempfile::tempdir()?;
-            self.script("peers.py")?.arg("write_dumps").arg(folder.path()).read()?;
-            Ok(folder)
-        };
-        Ok(once(&self.dumps, write)?.path())
-    }
-
-    fn comparison(&self) -> Result<Command> {
-        let mut command = Command::new(&self.built()?.firebox);
-        command.args(["compare", "--baseline-path"]).arg(self.dumps()?.join("baseline"));
-        command.arg("--target-path").arg(self.dumps()?.join("target"));
-        Ok(command)
-    }
-
-    fn compare(&self) -> Result<f64> {
-        let (mut command, started) = (self.comparison()?, Instant::now());
-        command.read()?;
-        Ok(started.elapsed().as_secs_f64())
-    }
-
-    fn compare_memory(&self) -> Result<f64> {
-        let command = self.comparison()?;
-        number(self.script("memory.py")?.arg(command.get_program()).args(command.get_args()))
-    }
-
-    fn sglang(&self) -> Result<f64> {
-        number(self.script("peers.py")?.arg("compare").arg(self.dumps()?))
-    }
-}
-
-/// In the dev profile and without fusion: an optimised build of wgpu takes half an hour.
-fn wgpu(habits: &[&str]) -> Result<f64> {
-    let program = Build::with(&["bench", "wgpu"]).bin("firebox-bench")?;
-    number(Command::new(program).arg("wgpu").args(habits))
-}
-
-fn alone(program: &Path) -> Result<f64> {
-    number(&mut Command::new(program))
-}
-
-/// Runs a command whose last line is a number.
-fn number(command: &mut Command) -> Result<f64> {
-    let output = command.read()?;
-    let last = output.lines().next_back().unwrap_or_default();
-    last.parse().with_context(|| format!("{command:?} ended with {last:?}, not with a number"))
-}

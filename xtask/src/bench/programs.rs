@@ -1,0 +1,133 @@
+//! The programs that the rows run, and how to get a figure out of each.
+
+use std::cell::OnceCell;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use tempfile::TempDir;
+
+use crate::cargo::{Build, Profile};
+use crate::process::{Run, quiet_mesa};
+use crate::python::Python;
+use crate::train::mpirun;
+
+/// Each part is made when a row first needs it.
+#[derive(Default)]
+pub(super) struct Programs {
+    built: OnceCell<Built>,
+    python: OnceCell<Python>,
+    dumps: OnceCell<TempDir>,
+}
+
+struct Built {
+    jobs: PathBuf,
+    firebox: PathBuf,
+    empty_loop: PathBuf,
+    metrics: PathBuf,
+}
+
+fn once<T>(cell: &OnceCell<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    match cell.get() {
+        Some(made) => Ok(made),
+        None => make().map(|made| cell.get_or_init(|| made)),
+    }
+}
+
+impl Programs {
+    fn built(&self) -> Result<&Built> {
+        once(&self.built, || {
+            let [jobs, firebox, empty_loop, metrics] =
+                Build::with(&["bench", "mpi"]).profile(Profile::Release).executables([
+                    ("--bin", "firebox-bench"),
+                    ("--bin", "firebox"),
+                    ("--bench", "empty_loop"),
+                    ("--bench", "update"),
+                ])?;
+            Ok(Built { jobs, firebox, empty_loop, metrics })
+        })
+    }
+
+    fn script(&self, name: &str) -> Result<Command> {
+        Ok(once(&self.python, || Python::with_torch("bench"))?.script(name))
+    }
+
+    pub(super) fn empty_loop(&self) -> Result<f64> {
+        number(Command::new(&self.built()?.empty_loop))
+    }
+
+    pub(super) fn metrics(&self) -> Result<f64> {
+        number(Command::new(&self.built()?.metrics))
+    }
+
+    /// A measurement of `xtask/bench`.
+    pub(super) fn job(&self, words: &str) -> Result<Command> {
+        Ok(with_words(Command::new(&self.built()?.jobs), words))
+    }
+
+    /// A measurement of `xtask/python/bench/peers.py`.
+    pub(super) fn peer(&self, words: &str) -> Result<Command> {
+        Ok(with_words(self.script("peers.py")?, words))
+    }
+
+    pub(super) fn on_ranks(&self, ranks: u16) -> Result<f64> {
+        let mut job = mpirun(ranks)?;
+        job.arg(&self.built()?.jobs).env("RAYON_NUM_THREADS", "1");
+        number(with_words(job, "firebox cnn 200"))
+    }
+
+    fn dumps(&self) -> Result<&Path> {
+        let write = || {
+            let folder = tempfile::tempdir()?;
+            self.peer("write_dumps")?.arg(folder.path()).read()?;
+            Ok(folder)
+        };
+        Ok(once(&self.dumps, write)?.path())
+    }
+
+    fn comparison(&self) -> Result<Command> {
+        let mut command = Command::new(&self.built()?.firebox);
+        command.args(["compare", "--baseline-path"]).arg(self.dumps()?.join("baseline"));
+        command.arg("--target-path").arg(self.dumps()?.join("target"));
+        Ok(command)
+    }
+
+    pub(super) fn compare(&self) -> Result<f64> {
+        let (mut command, started) = (self.comparison()?, Instant::now());
+        command.read()?;
+        Ok(started.elapsed().as_secs_f64())
+    }
+
+    pub(super) fn compare_memory(&self) -> Result<f64> {
+        let command = self.comparison()?;
+        let mut watched = self.script("memory.py")?;
+        watched.arg(command.get_program()).args(command.get_args());
+        number(watched)
+    }
+
+    pub(super) fn sglang(&self) -> Result<f64> {
+        let mut command = self.peer("compare")?;
+        command.arg(self.dumps()?);
+        number(command)
+    }
+}
+
+/// A step on wgpu, in the dev profile: an optimised build of wgpu takes half an hour.
+pub(super) fn wgpu(features: &[&str], habits: &str) -> Result<Command> {
+    let mut command = Command::new(Build::with(features).bin("firebox-bench-wgpu")?);
+    quiet_mesa(&mut command);
+    Ok(with_words(command, habits))
+}
+
+fn with_words(mut command: Command, words: &str) -> Command {
+    command.args(words.split_whitespace());
+    command
+}
+
+/// Runs a command whose last line is a number.
+pub(super) fn number(mut command: Command) -> Result<f64> {
+    let output = command.read()?;
+    let last = output.lines().next_back().unwrap_or_default();
+    last.parse().with_context(|| format!("{command:?} ended with {last:?}, not with a number"))
+}
