@@ -3,6 +3,14 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 /// The result of a metric.
+///
+/// ```
+/// use firebox_core::Value;
+///
+/// assert_eq!(Value::from(0.5f32), Value::Scalar(0.5));
+/// assert_eq!(Value::from(0.1).as_scalar(), Some(0.1));
+/// assert_eq!(Value::from(vec![0.1, 0.9]).as_scalar(), None);
+/// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -28,6 +36,12 @@ impl Value {
 impl From<f64> for Value {
     fn from(value: f64) -> Self {
         Self::Scalar(value)
+    }
+}
+
+impl From<f32> for Value {
+    fn from(value: f32) -> Self {
+        Self::Scalar(value.into())
     }
 }
 
