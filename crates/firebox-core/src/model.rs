@@ -9,6 +9,10 @@ pub type Tensors<T> = BTreeMap<String, T>;
 pub type TensorOf<W> = <<W as Weights>::Backend as Backend>::Tensor;
 
 /// A module whose parameters and buffers can be read and replaced by path.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a module whose weights firebox can read",
+    note = "use `learner.eval()`, or wrap a Burn module: `BurnModule::new(module)?`"
+)]
 pub trait Weights {
     /// Where the tensors live.
     type Backend: Backend;
@@ -48,6 +52,10 @@ pub trait Weights {
 }
 
 /// A module with its optimizer. [`Persist`] covers both.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a model that firebox can train",
+    note = "join a Burn module to its optimizer: `BurnModel::new(module, optimizer)?`"
+)]
 pub trait Model: Weights + Persist {
     /// A loss with its gradient history.
     type Loss;

@@ -38,7 +38,7 @@ use crate::{Cx, Metrics, Outcome, Restored, Snapshot};
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be attached to an engine with the state `{U}` and the output `{O}`",
     note = "an attachment must fit the engine's backend, state, batch and output",
-    note = "a closure is added with `on`"
+    note = "a closure is added with `on`, a metric inside a `Measure`, and a logger with `Log::to`"
 )]
 #[allow(unused_variables, reason = "the defaults name their arguments for the docs")]
 pub trait Attachment<B, U, T, O> {

@@ -16,6 +16,11 @@ use std::f64::consts::PI;
 use firebox_core::{Result, bail, ensure};
 
 /// A number for each step, counted from 0. A plain `f64` is a constant schedule.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a schedule",
+    note = "use an `f64`, or a function of `schedule` such as `schedule::cosine`",
+    note = "wrap a closure in `schedule::from_fn`, and a scheduler of Burn in `schedule::stepped`"
+)]
 pub trait Schedule: Send {
     /// The value at `step`. It must not depend on which steps were asked for before.
     fn at(&mut self, step: u64) -> Result<f64>;

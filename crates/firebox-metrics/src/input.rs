@@ -255,6 +255,8 @@ mod via {
     pub enum Itself {}
 }
 
+// Without this, a wrong input is reported as a missing `From` and the trait's advice is lost.
+#[diagnostic::do_not_recommend]
 impl<T: Tensor, X: Into<T>> IntoInput<T, via::Conversion> for X {
     fn append_to(self, input: Input<T>) -> Input<T> {
         input.with_device(self.into())
