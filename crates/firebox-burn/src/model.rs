@@ -5,7 +5,7 @@ use burn::module::{Module, Param};
 use burn::optim::{GradientsParams, ModuleOptimizer};
 use burn::tensor::{Float, Gradients, Tensor};
 use firebox_core::{
-    Context, Model, Persist, Record, Result, Tensors, Weights, bail, ensure, operands,
+    Backend, Context, Model, Persist, Record, Result, Tensors, Weights, bail, ensure, operands,
 };
 
 use crate::walk::{self, Visit};
@@ -168,8 +168,11 @@ impl Visit for FileGradients {
 /// The weights are the record's tensors, and the child `optimizer` has a child for each parameter.
 impl<M: Module> Persist for BurnModel<M> {
     fn save(&self) -> Result<Record> {
-        let state = optimizer::save(&self.optimizer.0, &walk::slots(self.module()));
-        let state = state.context(|| "cannot save the optimizer")?;
+        let (optimizer, slots) = (self.optimizer.0.clone(), walk::slots(self.module()));
+        let save =
+            move || optimizer::save(optimizer, &slots).context(|| "cannot save the optimizer");
+        // Like the weights, state in main memory is left for a checkpoint's own thread to copy.
+        let state = if self.backend().is_cpu() { Record::deferred(save) } else { save()? };
         Ok(self.weights.save()?.with_child("optimizer", state))
     }
 

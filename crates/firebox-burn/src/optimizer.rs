@@ -22,8 +22,11 @@ struct State {
     scalars: BTreeMap<String, Scalar>,
 }
 
-pub(crate) fn save(optimizer: &ModuleOptimizer, slots: &Tensors<Slot>) -> Result<Record> {
-    let packed = optimizer.into_bytes().context(|| "cannot pack its state")?;
+pub(crate) fn save(optimizer: ModuleOptimizer, slots: &Tensors<Slot>) -> Result<Record> {
+    let copied = optimizer.to_record();
+    // While this clone lives, the next update cannot reuse the memory of the state.
+    drop(optimizer);
+    let packed = copied.into_bytes().context(|| "cannot pack its state")?;
     let reader = Reader::from_bytes(packed).context(|| "cannot unpack its state")?;
     let mut states = HashMap::<String, State>::new();
     for (name, &scalar) in reader.scalars() {
@@ -75,7 +78,7 @@ pub(crate) fn load(
     };
 
     // Burn skips in silence what another kind of optimizer saved.
-    let kept = save(&loaded, slots)?;
+    let kept = save(loaded.clone(), slots)?;
     for (path, state) in record.children() {
         let fields = Vec::from_iter(state.tensors().keys());
         ensure!(

@@ -5,13 +5,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use burn021::module::{AutodiffModule, Param};
 use burn021::optim::{GradientsParams, Optimizer};
 use burn021::record::{
-    DoublePrecisionSettings, FullPrecisionSettings, NamedMpkBytesRecorder, PrecisionSettings,
-    Recorder,
+    self, DoublePrecisionSettings, FullPrecisionSettings, NamedMpkBytesRecorder, Recorder,
 };
 use burn021::tensor::backend::AutodiffBackend;
 use burn021::tensor::{DType, Element, Float, Tensor};
 use firebox_core::{
-    Context, HostTensor, Model, Persist, Record, Result, Tensors, Weights, bail, ensure, operands,
+    Backend, Context, HostTensor, Model, Persist, Record, Result, Tensors, Weights, bail, ensure,
+    operands,
 };
 
 use crate::module::settle;
@@ -55,9 +55,10 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>, O: Optimizer<M, B>> BurnModel<B, 
     ///
     /// Fails unless the module has a parameter to train, and is on one device.
     pub fn new(module: M, optimizer: O) -> Result<Self> {
-        let model = Self { backend: Burn::new(&settle(&module)?), module: Some(module), optimizer };
-        ensure!(!model.trainable().is_empty(), "no parameter of the module takes gradients");
-        Ok(model)
+        let backend = Burn::new(&settle(&module)?);
+        let can_train = walk::slots(&module).values().any(|slot| slot.is_trainable);
+        ensure!(can_train, "no parameter of the module takes gradients");
+        Ok(Self { backend, module: Some(module), optimizer })
     }
 
     /// Changes the module in mid-run, as by `no_grad`. A checkpoint keeps weights and optimizer
@@ -71,10 +72,8 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>, O: Optimizer<M, B>> BurnModel<B, 
         self.module().clone()
     }
 
-    fn pack<S: PrecisionSettings>(&self) -> Result<Vec<u8>> {
-        let recorder = NamedMpkBytesRecorder::<S>::new();
-        Recorder::<B>::record(&recorder, self.optimizer.to_record(), ())
-            .context(|| "cannot save the optimizer")
+    fn valid(&self) -> BurnModule<B::InnerBackend, M::InnerModule> {
+        BurnModule { backend: self.backend.clone(), module: self.module().valid() }
     }
 
     /// The optimizer with the state of `record`, and the ids that it knows the parameters by.
@@ -103,7 +102,7 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>, O: Optimizer<M, B>> Weights for B
 
     fn weights(&self) -> Result<Tensors<Inner<B>>> {
         // BatchNorm holds its newest statistics back until `valid` is called.
-        self.eval().weights()
+        self.valid().weights()
     }
 
     fn replace_weights(&mut self, weights: Tensors<Inner<B>>) -> Result<()> {
@@ -115,12 +114,17 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>, O: Optimizer<M, B>> Weights for B
     }
 }
 
-impl<B: AutodiffBackend, M: AutodiffModule<B>, O: Optimizer<M, B>> Model for BurnModel<B, M, O> {
+impl<B, M, O> Model for BurnModel<B, M, O>
+where
+    B: AutodiffBackend,
+    M: AutodiffModule<B> + 'static,
+    O: Optimizer<M, B> + 'static,
+{
     type Loss = Tensor<B, 1>;
     type Eval = BurnModule<B::InnerBackend, M::InnerModule>;
 
     fn eval(&self) -> Self::Eval {
-        BurnModule { backend: self.backend.clone(), module: self.module().valid() }
+        self.valid()
     }
 
     fn trainable(&self) -> BTreeSet<String> {
@@ -198,16 +202,20 @@ impl<B: AutodiffBackend> Visit<B> for FileGradients<B> {
 
 /// The weights are the record's tensors. The child `optimizer` has Burn's own record of it, as
 /// named MessagePack, with the id of each path.
-impl<B: AutodiffBackend, M: AutodiffModule<B>, O: Optimizer<M, B>> Persist for BurnModel<B, M, O> {
+impl<B, M, O> Persist for BurnModel<B, M, O>
+where
+    B: AutodiffBackend,
+    M: AutodiffModule<B> + 'static,
+    O: Optimizer<M, B> + 'static,
+{
     fn save(&self) -> Result<Record> {
-        let state = match B::FloatElem::dtype() {
-            DType::F64 => self.pack::<DoublePrecisionSettings>(),
-            _ => self.pack::<FullPrecisionSettings>(),
-        };
         let slots = walk::slots(self.module()).into_iter();
         let ids = Tensors::from_iter(slots.map(|(path, slot)| (path, slot.id.val())));
-        let optimizer = Record::new().with_tensor("state", HostTensor::vector(state?));
-        Ok(self.eval().save()?.with_child("optimizer", optimizer.with("ids", &ids)?))
+        let state = self.optimizer.to_record();
+        let save = move || Record::new().with_tensor("state", pack::<B>(state)?).with("ids", &ids);
+        // Like the weights, state in main memory is left for a checkpoint's own thread to copy.
+        let optimizer = if self.backend.is_cpu() { Record::deferred(save) } else { save()? };
+        Ok(self.eval().save()?.with_child("optimizer", optimizer))
     }
 
     fn load(&mut self, record: &Record) -> Result<()> {
@@ -218,6 +226,14 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>, O: Optimizer<M, B>> Persist for B
         self.optimizer = optimizer;
         Ok(())
     }
+}
+
+fn pack<B: AutodiffBackend>(state: impl record::Record<B>) -> Result<HostTensor> {
+    let packed = match B::FloatElem::dtype() {
+        DType::F64 => NamedMpkBytesRecorder::<DoublePrecisionSettings>::new().record(state, ()),
+        _ => NamedMpkBytesRecorder::<FullPrecisionSettings>::new().record(state, ()),
+    };
+    packed.map(HostTensor::vector).context(|| "cannot save the optimizer")
 }
 
 impl<B: AutodiffBackend, M: fmt::Debug, O> fmt::Debug for BurnModel<B, M, O> {

@@ -94,6 +94,8 @@ impl Shelf {
 
     pub(crate) fn save(&mut self, snapshot: Snapshot, retention: Retention) -> Result<()> {
         let iteration = snapshot.summary().iteration;
+        let cannot_save = || format!("cannot save the checkpoint of iteration {iteration}");
+        snapshot.check().context(cannot_save)?;
         let parts = Parts::split(&snapshot);
         let non_finite = parts.of_user().filter(|(_, tensor)| !is_finite(tensor));
         let non_finite: BTreeSet<_> = non_finite.map(|(name, _)| name.clone()).collect();
@@ -109,8 +111,7 @@ impl Shelf {
             return Ok(());
         }
         let manifest = Manifest::new(snapshot.summary(), snapshot.ranks().len(), non_finite);
-        self.commit(&parts, manifest, iteration)
-            .context(|| format!("cannot save the checkpoint of iteration {iteration}"))?;
+        self.commit(&parts, manifest, iteration).context(cannot_save)?;
         self.refresh_stable_names()
             .and_then(|()| self.prune(retention))
             .context(|| format!("the checkpoint of iteration {iteration} is saved, but"))

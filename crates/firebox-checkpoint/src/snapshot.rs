@@ -18,15 +18,11 @@ impl Snapshot {
     /// Joins the states of all ranks, given in rank order.
     ///
     /// A record marked [`shared`](Record::shared) is taken from rank 0, whatever the other ranks
-    /// hold in it. Fails if rank 0 lacks it, or if records are nested more than 64 deep.
+    /// hold in it. Fails if rank 0 lacks it.
     pub fn new(mut summary: Summary, ranks: Vec<Record>) -> Result<Self> {
         let Some(first) = ranks.first() else {
             bail!("a checkpoint needs the state of at least one rank");
         };
-        ensure!(
-            ranks.iter().all(|record| is_within_depth(record, MAX_DEPTH)),
-            "the state is nested more than {MAX_DEPTH} records deep"
-        );
         let others = ranks.iter().enumerate().skip(1).map(|(rank, record)| {
             with_shared_from(Some(first), record).context(|| format!("the state of rank {rank}"))
         });
@@ -54,6 +50,15 @@ impl Snapshot {
     /// The whole state of each rank. There is at least one.
     pub fn ranks(&self) -> &[Record] {
         &self.ranks
+    }
+
+    /// Fails unless the state can be stored. This makes deferred records, so it is for the writer.
+    pub(crate) fn check(&self) -> Result<()> {
+        ensure!(
+            self.ranks.iter().all(|record| is_within_depth(record, MAX_DEPTH)),
+            "the state is nested more than {MAX_DEPTH} records deep"
+        );
+        self.ranks.iter().try_for_each(Record::check)
     }
 
     pub(crate) fn into_ranks(self) -> Vec<Record> {

@@ -25,22 +25,21 @@ impl Saving {
     pub(crate) fn stall(&self) -> Result<f64> {
         let (device, folder) = (Device::flex().autodiff(), tempfile::tempdir()?);
         let learner = Learner::new(BurnModel::new(layers(&device), self.optimizer())?, RATE);
-        let (mut saved_step_ended, mut stall) = (Instant::now(), Duration::ZERO);
+        let mut steps = Vec::new();
         let mut trainer = trainer(learner, |cx, (): &()| {
-            match cx.iteration() {
+            if cx.iteration() == 1 {
                 // The checkpoint that starts a run must be out of the way.
-                1 => std::thread::sleep(Duration::from_secs(2)),
-                3 => stall = saved_step_ended.elapsed(),
-                _ => {}
+                std::thread::sleep(Duration::from_secs(2));
             }
+            let started = Instant::now();
             cx.user.optimize(loss(cx.user.module(), &device))?;
-            saved_step_ended = Instant::now();
+            steps.push(started..Instant::now());
             Ok(())
         })?;
-        trainer.attach(Checkpoint::in_dir(folder.path()).every(2))?;
-        trainer.run([(); 3], Limit::epochs(1))?;
+        trainer.attach(Checkpoint::in_dir(folder.path()).every(3))?;
+        trainer.run([(); 4], Limit::epochs(1))?;
         drop(trainer);
-        Ok(stall.as_secs_f64())
+        Ok((steps[3].start - steps[2].end).as_secs_f64())
     }
 
     /// The seconds of Burn's own save, which also syncs and renames.

@@ -75,7 +75,8 @@ pub(super) const ROWS: &[Row] = &[
         "checkpoint_stall_with_adam",
         |p| number(p.job("stall --adam")?),
         |p| number(p.job("blocking-save --adam")?),
-    ),
+    )
+    .at_most(0.25),
     time("compare_vs_sglang", Programs::compare, Programs::sglang).at_most(0.10),
     memory("compare_memory_vs_256_mb", Programs::compare_memory, |_| Ok(256e6)).at_most(1.0),
     time("two_ranks_vs_one", |p| p.on_ranks(2), |p| p.on_ranks(1)).at_most(0.60),

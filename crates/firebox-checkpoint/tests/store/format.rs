@@ -1,12 +1,12 @@
-use firebox_checkpoint::internal::Snapshot;
+use firebox_checkpoint::internal::{Snapshot, Store};
 use firebox_checkpoint::{Saved, Summary, read_weights, read_weights_of};
-use firebox_core::{DType, HostTensor, Record};
+use firebox_core::{DType, HostTensor, Record, bail};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
-use crate::{learner, of_user, run_with};
+use crate::{at, iterations, learner, of_user, run_with};
 
 #[track_caller]
 fn check_round_trip(snapshot: Snapshot) {
@@ -70,12 +70,26 @@ fn state_that_could_not_be_read_back_is_refused() {
     check_round_trip(deepest);
     for (ranks, expected) in [
         (vec![nested(63)], "more than 64 records deep"),
+        (vec![Record::new().with_child("x", Record::deferred(|| bail!("too large")))], "too large"),
         (vec![], "at least one rank"),
         (vec![Record::new(), learner(1.0)], "rank 1: `model`: it is marked as the same"),
     ] {
-        let error = snapshot(ranks).unwrap_err().to_string();
+        let run = run_with([at(0)]);
+        let mut store = Store::open(&run).unwrap();
+        let saved = snapshot(ranks).and_then(|snapshot| store.save(snapshot));
+        let error = saved.and_then(|()| store.wait()).unwrap_err().to_string();
         assert!(error.contains(expected), "{error}");
+        assert_eq!(iterations(&run), [0]);
     }
+}
+
+#[test]
+fn deferred_state_is_made_on_the_writers_thread() {
+    let where_made = || Record::new().with("thread", &std::thread::current().name());
+    let run = run_with([of_user(Summary::new(1, 1), Record::deferred(where_made))]);
+    let ranks = Saved::latest(&run).unwrap().read().unwrap();
+    let thread: String = ranks[0].child("user").unwrap().get("thread").unwrap();
+    assert_eq!(thread, "firebox-checkpoint");
 }
 
 #[test]
