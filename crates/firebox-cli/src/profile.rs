@@ -11,7 +11,7 @@ use firebox_profile::EtDump;
 /// Shows where the time of a profile went. Reads the ETDump files of firebox and of ExecuTorch.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Profile {
-    /// The events, such as profile.etdp.
+    /// The events, or a folder that has them as profile.etdp.
     file: PathBuf,
     /// The logged tensors [default: FILE's stem with .bin, debug.bin or debug_output.bin, beside FILE].
     #[arg(long, value_name = "F")]
@@ -25,7 +25,10 @@ pub(crate) struct Profile {
 }
 
 impl Profile {
-    pub(crate) fn run(self, out: &mut impl Write) -> Result<ExitCode> {
+    pub(crate) fn run(mut self, out: &mut impl Write) -> Result<ExitCode> {
+        if self.file.is_dir() {
+            self.file.push("profile.etdp");
+        }
         let dump = EtDump::open(&self.file, self.debug_buffer.as_deref())?;
         if let Some(trace) = &self.trace {
             self.write_trace(&dump, trace)

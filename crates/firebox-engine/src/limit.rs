@@ -59,10 +59,11 @@ impl Limit {
 
 impl Bound {
     pub(crate) fn not_behind(self, epoch: u64, iteration: u64) -> Result<Self, Refusal> {
-        let (limit, reached) = match self {
-            Self::Epochs(limit) => (limit, epoch),
-            Self::Iterations(limit) => (limit, iteration),
+        let (limit, reached, counter) = match self {
+            Self::Epochs(limit) => (limit, epoch, "epoch"),
+            Self::Iterations(limit) => (limit, iteration, "iteration"),
         };
-        if limit < reached { Err(Refusal::LimitBehindState { limit, reached }) } else { Ok(self) }
+        let behind = Refusal::LimitBehindState { limit, reached, counter };
+        if limit < reached { Err(behind) } else { Ok(self) }
     }
 }

@@ -18,13 +18,15 @@ pub enum Refusal {
     #[error("a run cannot switch between a limit of epochs and one of iterations; reset it first")]
     LimitKindChanged,
     /// The run is already past the new limit.
-    #[error("the limit is {limit}, but the run has already reached {reached}")]
+    #[error("the limit is {limit}, but the run has already reached {counter} {reached}")]
     #[non_exhaustive]
     LimitBehindState {
         /// The new limit.
         limit: u64,
-        /// The counter that it limits.
+        /// The value of the counter that it limits.
         reached: u64,
+        /// `"epoch"` or `"iteration"`.
+        counter: &'static str,
     },
     /// The run goes on with another epoch length.
     #[error("the run's epochs have {held} iterations, so it cannot go on with {given}")]

@@ -40,6 +40,14 @@ fn real_files_print_as_executorch_reads_them() {
 }
 
 #[test]
+fn a_folder_stands_for_the_profile_in_it() {
+    let dir = copy_of(&["run.etdp", "debug.bin"]);
+    profile(&dir, ".").assert_refused("profile.etdp");
+    fs::rename(dir.path().join("run.etdp"), dir.path().join("profile.etdp")).unwrap();
+    assert_eq!(profile(&dir, ". --json").json(), profile(case("add"), "run.etdp --json").json());
+}
+
+#[test]
 fn the_file_that_executorch_corrupts_is_refused() {
     for words in ["run.etdp", "run.etdp --json --debug-buffer debug.bin"] {
         profile(case("corrupt_f16"), words).assert_refused("run.etdp: the ETDump is damaged");

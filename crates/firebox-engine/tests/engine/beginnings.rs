@@ -119,7 +119,7 @@ fn counters_that_no_run_could_go_on_from_are_refused() {
     assert_eq!(load(Counters::at_epoch(1, Limit::epochs(2))), Refusal::MissingEpochLength);
     assert_eq!(load(Counters::at_iteration(5, Limit::default())), Refusal::MissingLimit);
     let behind = load(Counters::at_iteration(5, Limit::iterations(4)));
-    assert_eq!(behind.to_string(), "the limit is 4, but the run has already reached 5");
+    assert_eq!(behind.to_string(), "the limit is 4, but the run has already reached iteration 5");
 }
 
 #[test]

@@ -183,7 +183,7 @@ fn another_seed_data_or_epoch_length_is_refused_by_name() {
         (diary(), DATA[2](), limit, "but this run's is a collection of 4 batches"),
         (diary(), DATA[0]().labelled("new"), limit, "is a collection of 3 batches (new)"),
         (diary(), DATA[0](), limit.epoch_length(2), "had 3 iterations, but this run's have 2"),
-        (diary(), DATA[0](), Limit::epochs(1), "the run has already reached 2"),
+        (diary(), DATA[0](), Limit::epochs(1), "the run has already reached epoch 2"),
     ] {
         let failure = message(run_from(Some(&end), engine, data, limit));
         assert!(failure.starts_with("cannot resume") && failure.ends_with(difference), "{failure}");
