@@ -45,7 +45,7 @@ fn another_batch_size_is_refused() {
 #[test]
 fn a_limit_that_does_not_fit_is_refused() {
     let limited = |limit| Job { limit, ..Job::default() };
-    check_job(limited(Limit::epochs(2)), &["the limit is 2", "reached 3"]);
+    check_job(limited(Limit::epochs(2)), &["the limit is 2", "reached epoch 3"]);
     check_job(limited(Limit::iterations(99)), &["cannot switch"]);
     check_job(limited(Limit::epochs(9).epoch_length(3)), &["had 4 iterations", "have 3"]);
 }
