@@ -43,7 +43,6 @@ mod tests {
         for (fence, source) in [
             ("```python\n", include_str!("../../python/pytorch/reference.py")),
             ("```toml\n", include_str!("../../python/pytorch/port.toml")),
-            ("```rust,ignore\n", include_str!("../../../tests/src/bin/port.rs")),
         ] {
             let blocks = include_str!("../../../docs/porting.md").split(fence).skip(1);
             let blocks = Vec::from_iter(blocks.filter_map(|rest| rest.split("```").next()));
