@@ -30,6 +30,7 @@ mod summary;
 mod tensor_file;
 mod tree;
 mod weights;
+mod writer;
 
 pub use fault::Fault;
 pub use saved::Saved;

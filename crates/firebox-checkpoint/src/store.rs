@@ -1,13 +1,13 @@
 use std::path::{Path, PathBuf};
-use std::thread::{self, JoinHandle};
 use std::{fmt, mem};
 
-use firebox_core::{Context, Error, Result};
+use firebox_core::{Context, Result};
 
 use crate::disk::Disk;
 use crate::retention::{self, Retention};
 use crate::shelf::Shelf;
 use crate::snapshot::Snapshot;
+use crate::writer::Writer;
 use crate::{Goal, Saved, Summary};
 
 /// The checkpoints of one run, in a folder that is locked for as long as this lives.
@@ -25,13 +25,6 @@ pub struct Store {
     warnings: Vec<String>,
 }
 
-/// The shelf travels to the thread and back, so at most one save is under way.
-enum Writer {
-    Idle(Box<Shelf>),
-    Busy(JoinHandle<(Box<Shelf>, Result<()>)>),
-    Lost,
-}
-
 impl Store {
     /// Locks a run folder, creating it if need be. Files that are not checkpoints can share it.
     ///
@@ -42,7 +35,7 @@ impl Store {
         let opening = || format!("cannot use `{}` as a run folder", folder.display());
         // The process may change its directory while the run goes on.
         let folder = std::path::absolute(folder).context(opening)?;
-        let writer = Writer::Idle(Box::new(Shelf::open(&folder, Disk::default())?));
+        let writer = Writer::start(Shelf::open(&folder, Disk::default())?)?;
         let (retention, ranked_by, summaries, warnings) = Default::default();
         let mut store = Self { folder, retention, ranked_by, writer, summaries, warnings };
         store.wait()?;
@@ -88,17 +81,8 @@ impl Store {
     /// holds a NaN or an infinity now, the snapshot is dropped with a warning.
     pub fn save(&mut self, snapshot: Snapshot) -> Result<()> {
         self.wait()?;
-        let Writer::Idle(mut shelf) = mem::replace(&mut self.writer, Writer::Lost) else {
-            return Err(lost());
-        };
         self.summaries.push(snapshot.summary().clone());
-        let retention = self.retention_in_force();
-        let thread = thread::Builder::new().name("firebox-checkpoint".into()).spawn(move || {
-            let outcome = shelf.save(snapshot, retention);
-            (shelf, outcome)
-        });
-        self.writer = Writer::Busy(thread.context(|| "cannot start the checkpoint writer")?);
-        Ok(())
+        self.writer.save(snapshot, self.retention_in_force())
     }
 
     /// Waits until the last save is safe on disk, and returns its error if it failed.
@@ -110,10 +94,7 @@ impl Store {
 
     /// Like [`wait`](Self::wait) if a save has ended, and otherwise returns at once.
     pub fn poll(&mut self) -> Result<()> {
-        match &self.writer {
-            Writer::Busy(thread) if thread.is_finished() => self.wait(),
-            _ => Ok(()),
-        }
+        if self.writer.has_returned()? { self.wait() } else { Ok(()) }
     }
 
     /// Whether a checkpoint with this summary would be kept for its score.
@@ -137,28 +118,10 @@ impl Store {
     }
 
     fn idle(&mut self) -> Result<&mut Shelf> {
-        let mut outcome = Ok(());
-        self.writer = match mem::replace(&mut self.writer, Writer::Lost) {
-            Writer::Busy(thread) => thread.join().map_or(Writer::Lost, |(shelf, saved)| {
-                outcome = saved;
-                Writer::Idle(shelf)
-            }),
-            writer => writer,
-        };
-        let Writer::Idle(shelf) = &mut self.writer else { return Err(lost()) };
+        let (shelf, outcome) = self.writer.wait()?;
         self.summaries = shelf.summaries().into_iter().cloned().collect();
         self.warnings.append(&mut shelf.warnings);
-        outcome.map(|()| &mut **shelf)
-    }
-}
-
-fn lost() -> Error {
-    Error::new("the checkpoint writer has stopped; open the run folder again")
-}
-
-impl Drop for Store {
-    fn drop(&mut self) {
-        let _ = self.wait();
+        outcome.map(|()| shelf)
     }
 }
 

@@ -6,6 +6,7 @@ mod fixture;
 mod format;
 mod keeping;
 mod locking;
+mod writing;
 
 use std::collections::BTreeMap;
 use std::fs;
