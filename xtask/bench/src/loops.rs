@@ -78,9 +78,8 @@ fn logged_epoch(trainer: Trainer, batches: Loader<Image, Batch>) -> Result<()> {
 /// In bytes. Linux only.
 pub(crate) fn peak_memory(iterations: u64) -> Result<f64> {
     let (device, out) = (Device::flex().autodiff(), tempfile::tempdir()?);
-    // Few images, so that they do not hide a leak.
-    let images = fashion_mnist()?[..100 * BATCH].to_vec();
-    std::fs::write("/proc/self/clear_refs", "5").context(|| "cannot reset the peak")?;
+    // Reading Fashion-MNIST would leave 50 MB of free heap, in which a leak could hide.
+    let images = noise(100 * BATCH);
 
     let mut trainer = measured(Net::new(Network::Mlp, &device), AdamConfig::new().init())?;
     let evaluator = supervised_evaluator(trainer.user().eval(), Net::classify)
@@ -93,6 +92,13 @@ pub(crate) fn peak_memory(iterations: u64) -> Result<f64> {
     let status = std::fs::read_to_string("/proc/self/status")?;
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
     Ok(peak.unwrap_or_default().trim().parse::<f64>().context(|| "no VmHWM")? * 1024.0)
+}
+
+fn noise(count: usize) -> Vec<Image> {
+    let mut random = Stream::new(0, "noise", [0; 3]);
+    let mut byte = || random.bits() as u8;
+    let image = || Image { label: byte() % 10, pixels: (0..28 * 28).map(|_| byte()).collect() };
+    std::iter::repeat_with(image).take(count).collect()
 }
 
 fn attach_the_rest(trainer: &mut Trainer, out: &Path) -> Result<()> {
