@@ -1,27 +1,40 @@
-//! The manual's Rust that is too short to be a doctest must stand in code that compiles.
+//! The manual's code that is no doctest must stand, word for word, in code that is checked.
 
-#![cfg(feature = "flex")]
-
+#[cfg(feature = "flex")]
 #[allow(unused, clippy::unwrap_used, reason = "fragments are compiled and never run")]
 #[rustfmt::skip]
 mod fragments;
 
 use std::fs;
 
-const COMPILED: [&str; 2] = [include_str!("fragments.rs"), include_str!("../../src/bin/port.rs")];
+const RUST: &str = "```rust,ignore\n";
+
+#[track_caller]
+fn assert_blocks_are_in(source: &str, pages: &str, fence: &str) {
+    let words = |text: &str| Vec::from_iter(text.split_whitespace()).join(" ");
+    let blocks = pages.split(fence).skip(1).filter_map(|rest| rest.split("```").next());
+    let (source, blocks) = (words(source), Vec::from_iter(blocks));
+    assert!(!blocks.is_empty(), "there is no {fence}");
+    for block in blocks {
+        assert!(source.contains(&words(block)), "this is out of date:\n{block}");
+    }
+}
 
 #[test]
-fn each_block_that_rustdoc_ignores_is_compiled() {
-    let words = |text: &str| Vec::from_iter(text.split_whitespace()).join(" ");
-    let compiled = words(&COMPILED.concat());
-    let mut blocks = 0;
-    for page in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs")).unwrap() {
-        let page = page.unwrap().path();
-        for rest in fs::read_to_string(&page).unwrap().split("```rust,ignore\n").skip(1) {
-            let (block, _) = rest.split_once("```").unwrap();
-            assert!(compiled.contains(&words(block)), "fragments.rs lacks, of {page:?}:\n{block}");
-            blocks += 1;
-        }
+fn the_porting_page_shows_the_code_that_runs() {
+    for (fence, source) in [
+        ("```python\n", include_str!("../../../xtask/python/pytorch/reference.py")),
+        ("```toml\n", include_str!("../../../xtask/python/pytorch/port.toml")),
+        (RUST, include_str!("../../src/bin/port.rs")),
+    ] {
+        assert_blocks_are_in(source, include_str!("../../../docs/porting.md"), fence);
     }
-    assert!(blocks > 0);
+}
+
+#[test]
+fn the_other_pages_show_fragments_that_compile() {
+    let docs = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs")).unwrap();
+    let others = docs.map(|page| page.unwrap().path()).filter(|page| !page.ends_with("porting.md"));
+    let pages = String::from_iter(others.map(|page| fs::read_to_string(page).unwrap()));
+    assert_blocks_are_in(include_str!("fragments.rs"), &pages, RUST);
 }

@@ -34,22 +34,3 @@ pub(super) fn run() -> Result<()> {
     println!("the dumps and reports are in {}", dir.display());
     Ok(())
 }
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_page_shows_the_code_that_runs() {
-        let words = |text: &str| Vec::from_iter(text.split_whitespace()).join(" ");
-        for (fence, source) in [
-            ("```python\n", include_str!("../../python/pytorch/reference.py")),
-            ("```toml\n", include_str!("../../python/pytorch/port.toml")),
-        ] {
-            let blocks = include_str!("../../../docs/porting.md").split(fence).skip(1);
-            let blocks = Vec::from_iter(blocks.filter_map(|rest| rest.split("```").next()));
-            assert!(!blocks.is_empty(), "the page has no {fence}");
-            for block in blocks {
-                assert!(words(source).contains(&words(block)), "this is out of date:\n{block}");
-            }
-        }
-    }
-}
