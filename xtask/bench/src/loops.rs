@@ -14,7 +14,7 @@ use firebox::metrics::Accuracy;
 use firebox::prelude::*;
 use firebox::{Context, Result, Stream};
 
-use crate::job::{Image, Network};
+use crate::job::{CLASSES, Image, Network};
 use crate::network::{BATCH, Batch, Net, RATE, Stack, Trainer, batches, fashion_mnist, measured};
 use crate::turns;
 
@@ -97,7 +97,8 @@ pub(crate) fn peak_memory(iterations: u64) -> Result<f64> {
 fn noise(count: usize) -> Vec<Image> {
     let mut random = Stream::new(0, "noise", [0; 3]);
     let mut byte = || random.bits() as u8;
-    let image = || Image { label: byte() % 10, pixels: (0..28 * 28).map(|_| byte()).collect() };
+    let image =
+        || Image { label: byte() % CLASSES as u8, pixels: (0..28 * 28).map(|_| byte()).collect() };
     std::iter::repeat_with(image).take(count).collect()
 }
 
