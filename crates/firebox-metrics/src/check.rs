@@ -60,10 +60,7 @@ pub(crate) fn labelled(scores: &[usize], labels: &[usize], axis: usize) -> Resul
 
 /// The elements of `tensor`, none of which may be NaN or infinite.
 pub(crate) fn finite(role: &str, tensor: &HostTensor) -> Result<Vec<f64>> {
-    let values = tensor.to_f64s();
-    let bad = values.iter().position(|value| !value.is_finite()).unwrap_or(values.len());
-    require!(bad == values.len(), NonFinite, "element {bad} of the {role} is {}", values[bad]);
-    Ok(values)
+    finite_where(role, tensor, |_| true)
 }
 
 /// The elements of finite predictions and targets of one shape.
@@ -74,6 +71,28 @@ pub(crate) fn finite_pair(batch: &Input) -> Result<(Vec<f64>, Vec<f64>)> {
 
 /// Stands for a target that is `ignore_index`.
 pub(crate) const IGNORED: u32 = u32::MAX;
+
+/// The first position whose value is bad and whose target is not [`IGNORED`].
+pub(crate) fn first_counted(
+    values: &[f64],
+    targets: &[u32],
+    is_bad: impl Fn(f64) -> bool,
+) -> Option<usize> {
+    values.iter().zip(targets).position(|(&value, &target)| is_bad(value) && target != IGNORED)
+}
+
+/// The elements of `tensor`, which must be finite wherever `is_counted` says so of their index.
+pub(crate) fn finite_where(
+    role: &str,
+    tensor: &HostTensor,
+    is_counted: impl Fn(usize) -> bool,
+) -> Result<Vec<f64>> {
+    let values = tensor.to_f64s();
+    let is_bad = |(index, value): (usize, &f64)| !value.is_finite() && is_counted(index);
+    let bad = values.iter().enumerate().position(is_bad).unwrap_or(values.len());
+    require!(bad == values.len(), NonFinite, "element {bad} of the {role} is {}", values[bad]);
+    Ok(values)
+}
 
 /// Whole numbers below `classes`, with [`IGNORED`] for each one that is `ignore_index`.
 pub(crate) fn labels(

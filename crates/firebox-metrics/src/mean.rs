@@ -13,8 +13,8 @@ without_settings! {
     /// The mean of `values`, or of `(values, weights)` of one shape.
     ///
     /// A loss that is already a mean over its batch is `(loss, batch_size)`; see
-    /// [`Meter`](crate::Meter). NaN and infinity propagate, so that a diverged loss stays visible.
-    /// It is undefined when the weights sum to 0.
+    /// [`Meter`](crate::Meter). NaN and infinity propagate, so that a diverged loss stays visible,
+    /// unless their weight is 0. It is undefined when the weights sum to 0.
     Mean(Weighted)
 }
 
@@ -51,8 +51,11 @@ builtin!(Mean, "mean", {
         let lowest = weights.iter().copied().fold(0.0, f64::min);
         require!(lowest >= 0.0, ValueOutOfRange, "the weight {lowest} is negative");
         for (value, weight) in values.into_iter().zip(weights) {
-            self.totals.sum.add(value * weight);
-            self.totals.weight.add(weight);
+            // Zero times NaN would be NaN, and that is the mean loss of a batch of only padding.
+            if weight != 0.0 {
+                self.totals.sum.add(value * weight);
+                self.totals.weight.add(weight);
+            }
             self.totals.count += 1;
         }
         Ok(())

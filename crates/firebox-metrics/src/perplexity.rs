@@ -5,7 +5,7 @@ use crate::builtin::builtin;
 use crate::check::{self, IGNORED};
 use crate::error::require;
 use crate::totals::SampleMean;
-use crate::{Input, shrink};
+use crate::{ErrorKind, Input, shrink};
 
 /// The exponential of the mean negative log-likelihood over all tokens of `(logits, targets)`.
 ///
@@ -39,7 +39,7 @@ impl Perplexity {
         Self::default()
     }
 
-    /// Leaves out the positions whose target is `index`, such as padding.
+    /// Leaves out the positions whose target is `index`, such as padding, whatever their logits.
     #[must_use]
     pub fn ignore_index(mut self, index: i64) -> Self {
         self.settings.ignore_index = Some(index);
@@ -64,16 +64,15 @@ builtin!(Perplexity, "perplexity", {
     }
 
     fn accumulate(&mut self, batch: &Input) -> Result<()> {
-        let likelihoods = batch.tensor(0)?.to_f64s();
-        let bad = likelihoods.iter().position(|value| value.is_nan()).unwrap_or(likelihoods.len());
-        require!(
-            bad == likelihoods.len(),
-            NonFinite,
-            "the logits of token {bad} hold a NaN, a positive infinity or nothing finite"
-        );
         let vocabulary = batch.count(1)?;
         let ignore_index = self.settings.ignore_index;
         let targets = check::labels("targets", batch.tensor(2)?, vocabulary, ignore_index)?;
+        let likelihoods = batch.tensor(0)?.to_f64s();
+        if let Some(bad) = check::first_counted(&likelihoods, &targets, f64::is_nan) {
+            return Err(ErrorKind::NonFinite.because(format_args!(
+                "the logits of token {bad} hold a NaN, a positive infinity or nothing finite"
+            )));
+        }
         let counted = likelihoods.into_iter().zip(targets).filter(|&(_, target)| target != IGNORED);
         self.totals.extend(counted.map(|(likelihood, _)| -likelihood));
         Ok(())

@@ -73,8 +73,10 @@ impl<M: Metric> RunningAverage<M> {
     }
 
     fn mix(&mut self, new: Value, kept: f64, merged: u64) -> Result<()> {
+        // A NaN or an infinity of no weight must have no effect.
+        let mix = |old, new| if kept == 1.0 { old } else { kept * old + (1.0 - kept) * new };
         let value = match &self.totals {
-            Some(old) => combine(&old.value, &new, |old, new| kept * old + (1.0 - kept) * new)?,
+            Some(old) => combine(&old.value, &new, mix)?,
             None => new,
         };
         self.totals = Some(Smoothed { value, merged });

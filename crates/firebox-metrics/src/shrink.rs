@@ -12,19 +12,53 @@ fn at_hand<B: Backend>(backend: &B, batch: &Batch<B>) -> Result<Option<HostTenso
     (backend.is_cpu() || !batch.is_on_device(0)).then(|| batch.read(backend, 0)).transpose()
 }
 
-/// `[the class with the highest score, how many scores are not finite]`
+/// How a reduction tells of scores that are NaN or infinite.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Flaws {
+    /// By their number.
+    Counted,
+    /// By a NaN for each position that has one, since some positions may be ignored. It costs a
+    /// device more work. An empty tensor means that there is none.
+    Located,
+}
+
+impl Flaws {
+    /// `labels` may be any integers, one for each position.
+    fn of<B: Backend>(
+        self,
+        backend: &B,
+        scores: &B::Tensor,
+        labels: &B::Tensor,
+        axis: usize,
+    ) -> Result<B::Tensor> {
+        if self == Self::Counted {
+            return backend.count_non_finite(scores);
+        }
+        // `x - x` is 0 or NaN, and the log-softmax is the one reduction that must keep a NaN.
+        backend.log_likelihoods(&backend.axpby(1.0, scores, -1.0, scores)?, labels, axis)
+    }
+}
+
+/// `[the class with the highest score, the flaws]`
 pub(crate) fn top_classes<B: Backend>(
     backend: &B,
     batch: &Batch<B>,
     axis: usize,
+    flaws: Flaws,
 ) -> Result<Batch<B>> {
-    if let Some(scores) = at_hand(backend, batch)? {
-        let (classes, non_finite) = argmax::checked(&scores, axis)?;
-        return Ok(Input::default().with_host(classes).with_count(non_finite));
-    }
-    let scores = batch.on_device(backend, 0)?;
-    let classes = Input::default().with_device(backend.argmax(&scores, axis)?);
-    Ok(classes.with_device(backend.count_non_finite(&scores)?))
+    let Some(scores) = at_hand(backend, batch)? else {
+        let scores = batch.on_device(backend, 0)?;
+        let classes = backend.argmax(&scores, axis)?;
+        let flaws = flaws.of(backend, &scores, &classes, axis)?;
+        return Ok(from_device([classes, flaws]));
+    };
+    let (classes, non_finite) = argmax::checked(&scores, axis)?;
+    let flaws = match flaws {
+        Flaws::Counted => return Ok(from_host([classes]).with_count(non_finite)),
+        Flaws::Located if non_finite == 0 => Vec::<f32>::new().into(),
+        Flaws::Located => flaws.of(&Host::new(), &scores, &classes, axis)?,
+    };
+    Ok(from_host([classes, flaws]))
 }
 
 /// `[the highest score, minus the lowest score]`
@@ -39,23 +73,24 @@ pub(crate) fn extremes<B: Backend>(backend: &B, batch: &Batch<B>, axis: usize) -
     })
 }
 
-/// `[how many classes beat the target, how many scores are not finite]`
+/// `[how many classes beat the target, the flaws]`
 pub(crate) fn target_ranks<B: Backend>(
     backend: &B,
     batch: &Batch<B>,
     axis: usize,
+    flaws: Flaws,
 ) -> Result<Batch<B>> {
-    fn on<B: Backend>(backend: &B, pair: [B::Tensor; 2], axis: usize) -> Result<[B::Tensor; 2]> {
-        let [scores, targets] = &pair;
-        Ok([backend.label_ranks(scores, targets, axis)?, backend.count_non_finite(scores)?])
+    let Some(scores) = at_hand(backend, batch)? else {
+        let (scores, targets) = (batch.on_device(backend, 0)?, device_labels(backend, batch)?);
+        let ranks = backend.label_ranks(&scores, &targets, axis)?;
+        return Ok(from_device([ranks, flaws.of(backend, &scores, &targets, axis)?]));
+    };
+    let (host, targets) = (Host::new(), host_labels(backend, batch)?);
+    let ranks = host.label_ranks(&scores, &targets, axis)?;
+    if flaws == Flaws::Located && host.count_non_finite(&scores)?.to_scalar()? == 0.0 {
+        return Ok(from_host([ranks, Vec::<f32>::new().into()]));
     }
-    Ok(match at_hand(backend, batch)? {
-        Some(scores) => from_host(on(&Host::new(), [scores, host_labels(backend, batch)?], axis)?),
-        None => {
-            let pair = [batch.on_device(backend, 0)?, device_labels(backend, batch)?];
-            from_device(on(backend, pair, axis)?)
-        }
-    })
+    Ok(from_host([ranks, flaws.of(&host, &scores, &targets, axis)?]))
 }
 
 /// `[the log-softmax of the target]`. Logits are so large that even a CPU backend keeps them.

@@ -115,7 +115,8 @@ builtin!(TopKAccuracy, "top_k_accuracy", {
         let axis = task.score_axis(&batch)?.ok_or_else(needs_classes)?;
         let classes = batch.shape(0)?[axis];
         require!(k <= classes, InvalidParam, "`k` is {k}, but the scores have {classes} classes");
-        shrink::target_ranks(backend, &batch, axis)?.with_count(classes).with_part_of(&batch, 1)
+        let ranks = shrink::target_ranks(backend, &batch, axis, task.flaws())?;
+        ranks.with_count(classes).with_part_of(&batch, 1)
     }
 
     fn accumulate(&mut self, batch: &Input) -> Result<()> {

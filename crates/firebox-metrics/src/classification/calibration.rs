@@ -69,25 +69,26 @@ impl CalibrationError {
     fn forecasts(&self, batch: &Input) -> Result<Vec<(f64, bool)>> {
         let task = &self.settings.task;
         if batch.part_count() == 2 {
-            let confidences = check::finite("probabilities", batch.tensor(0)?)?;
-            probabilities(confidences.iter().copied())?;
-            let forecasts = confidences.into_iter().zip(task.targets(batch, 1, 2)?);
-            let counted = forecasts.filter(|&(_, target)| target != IGNORED);
-            return Ok(counted.map(|(confidence, target)| (confidence, target == 1)).collect());
+            let targets = task.targets(batch, 1, 2)?;
+            let is_counted = |at| targets.get(at) != Some(&IGNORED);
+            let confidences = check::finite_where("probabilities", batch.tensor(0)?, is_counted)?;
+            let counted = confidences.into_iter().zip(targets).filter(|pair| pair.1 != IGNORED);
+            return counted.map(|(yes, target)| Ok((probability(yes)?, target == 1))).collect();
         }
         let decisions = task.decide(batch)?;
         let (highest, negated_lowest) = (batch.tensor(4)?.to_f64s(), batch.tensor(5)?.to_f64s());
-        probabilities(highest.iter().copied().chain(negated_lowest.iter().map(|value| -value)))?;
-        let counted = decisions.counted();
-        Ok(counted.map(|(at, prediction, target)| (highest[at], prediction == target)).collect())
+        let forecast = |(at, prediction, target): (usize, usize, usize)| {
+            let confidence = probability(highest[at])?;
+            probability(-negated_lowest[at])?;
+            Ok((confidence, prediction == target))
+        };
+        decisions.counted().map(forecast).collect()
     }
 }
 
-fn probabilities(values: impl Iterator<Item = f64>) -> Result<()> {
-    for value in values {
-        require!((0.0..=1.0).contains(&value), ValueOutOfRange, "{value} is not a probability");
-    }
-    Ok(())
+fn probability(value: f64) -> Result<f64> {
+    require!((0.0..=1.0).contains(&value), ValueOutOfRange, "{value} is not a probability");
+    Ok(value)
 }
 
 impl Default for CalibrationError {

@@ -82,19 +82,22 @@ merge_fields!(Columns { 0 });
 impl Columns {
     fn add(&mut self, task: &Task, batch: &Input) -> Result<()> {
         let (axis, shape) = (task.score_axis(batch)?, batch.shape(0)?);
-        let scores = check::finite("scores", batch.tensor(0)?)?;
         let targets = task.targets(batch, 1, axis.map_or(2, |axis| shape[axis]))?;
+        // The scores of one position lie `area` apart.
+        let (classes, area) =
+            axis.map_or((1, 1), |axis| (shape[axis], shape[axis + 1..].iter().product()));
+        let is_counted = |at: usize| targets[at / (classes * area) * area + at % area] != IGNORED;
+        let scores = check::finite_where("scores", batch.tensor(0)?, is_counted)?;
         if targets.iter().all(|&target| target == IGNORED) {
             return Ok(());
         }
         let counted = targets.into_iter().enumerate().filter(|&(_, target)| target != IGNORED);
-        let Some(axis) = axis else {
+        if axis.is_none() {
             let labels = if let Kind::Multilabel(labels) = task.kind() { labels } else { 1 };
             fit(&mut self.0, labels)?;
             counted.for_each(|(at, target)| self.0[at % labels].push(scores[at], target == 1));
             return Ok(());
-        };
-        let (classes, area) = (shape[axis], shape[axis + 1..].iter().product::<usize>());
+        }
         fit(&mut self.0, classes)?;
         for (position, target) in counted {
             let first = position / area * area * classes + position % area;
@@ -107,18 +110,21 @@ impl Columns {
 
     fn averaged(&self, settings: &Settings, area: fn(&Column) -> f64) -> Result<Value> {
         require_samples(!self.0.is_empty())?;
-        let mean = |weight: fn(&Column) -> f64| {
-            let weighed = self.0.iter().filter(|column| weight(column) > 0.0);
+        let mean = |weight: &dyn Fn(usize) -> f64| {
+            let weighed = (0..self.0.len()).filter(|&class| weight(class) > 0.0);
             match weighed.clone().map(weight).sum::<f64>() {
                 // No column has a positive, so all have the same value.
                 0.0 => area(&self.0[0]),
-                total => weighed.map(|column| weight(column) * area(column)).sum::<f64>() / total,
+                total => weighed.map(|at| weight(at) * area(&self.0[at])).sum::<f64>() / total,
             }
         };
         let value = match settings.task.average(settings.average)? {
             Average::PerClass => return Ok(Value::Vector(self.0.iter().map(area).collect())),
-            Average::Binary | Average::Macro => mean(|_| 1.0),
-            Average::Weighted => mean(|column| column.positives.len() as f64),
+            _ if settings.task.kind() == Kind::Binary => area(&self.0[0]),
+            Average::Binary | Average::Macro => {
+                mean(&|class| (!settings.task.ignores(class)).into())
+            }
+            Average::Weighted => mean(&|class| self.0[class].positives.len() as f64),
             Average::Micro => {
                 let mut pooled = Column::default();
                 self.0.iter().try_for_each(|column| pooled.merge(column))?;
@@ -165,7 +171,7 @@ curve! {
     /// The area under the ROC curve: how often a positive outscores a negative, a tie being a half.
     ///
     /// A class that is never the target is NaN under [`Average::PerClass`], makes
-    /// [`Average::Macro`] undefined, and has no weight under [`Average::Weighted`].
+    /// [`Average::Macro`] undefined unless it is the ignored one, and has no weight under [`Average::Weighted`].
     RocAuc, "roc_auc", Column::roc_auc
 }
 

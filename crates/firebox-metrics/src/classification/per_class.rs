@@ -68,17 +68,21 @@ impl Classes {
         let score = |class| score(class, settings.beta);
         let pooled = self.pooled()?;
         let classes = self.0.iter().copied();
-        let mean = |weight: &dyn Fn(Class) -> f64| {
-            let total = classes.clone().map(|class| weight(class) * score(class)).sum();
-            ratio(total, classes.clone().map(weight).sum())
+        let mean = |weight: &dyn Fn(usize, Class) -> f64| {
+            let weights = classes.clone().enumerate().map(|(index, class)| weight(index, class));
+            let weighed = weights.clone().zip(classes.clone());
+            ratio(weighed.map(|(weight, class)| weight * score(class)).sum(), weights.sum())
         };
         let is_multilabel = matches!(settings.task.kind(), Kind::Multilabel(_));
-        let is_seen = |class: Class| is_multilabel || class.predictions + class.targets > 0;
+        let is_in_macro = |index, class: Class| {
+            let is_seen = is_multilabel || class.predictions + class.targets > 0;
+            is_seen && !settings.task.ignores(index)
+        };
         Ok(match settings.task.average(settings.average)? {
             Average::Binary => score(self.0[self.0.len() - 1]).into(),
             Average::Micro => score(pooled).into(),
-            Average::Macro => mean(&|class| is_seen(class).into()).into(),
-            Average::Weighted => mean(&|class| class.targets as f64).into(),
+            Average::Macro => mean(&|index, class| is_in_macro(index, class).into()).into(),
+            Average::Weighted => mean(&|_, class| class.targets as f64).into(),
             Average::PerClass => Value::Vector(classes.map(score).collect()),
         })
     }

@@ -1,9 +1,10 @@
-use firebox_core::{Backend, Result, Tensor};
+use firebox_core::{Backend, HostTensor, Result, Tensor};
 use serde::{Deserialize, Serialize};
 
 use crate::check::{self, IGNORED};
 use crate::error::require;
-use crate::{Input, shrink};
+use crate::shrink::{self, Flaws};
+use crate::{ErrorKind, Input};
 
 const MAX_CLASSES: usize = 1 << 24;
 
@@ -49,8 +50,8 @@ pub enum Average {
     Binary,
     /// The value of all classes pooled.
     Micro,
-    /// The mean over classes. For a metric of decisions between classes, those that were never a
-    /// target or a prediction are left out.
+    /// The mean over classes, except an ignored one. For a metric of decisions between classes,
+    /// those that were never a target or a prediction are left out too.
     Macro,
     /// The mean over classes, weighted by how often each is the target.
     Weighted,
@@ -88,7 +89,8 @@ impl Task {
         Self { threshold, ..self }
     }
 
-    /// Leaves out the positions whose target is `index`.
+    /// Leaves out the positions whose target is `index`, whatever was predicted there. If `index` is
+    /// a class, that class is in no [`Average::Macro`], though to predict it is still a miss.
     #[must_use]
     pub fn ignore_index(self, index: i64) -> Self {
         Self { ignore_index: Some(index), ..self }
@@ -102,6 +104,15 @@ impl Task {
 
     pub(super) fn kind(&self) -> Kind {
         self.kind
+    }
+
+    /// Whether `class` is the ignored one. The labels of a multilabel task never are.
+    pub(super) fn ignores(&self, class: usize) -> bool {
+        !matches!(self.kind, Kind::Multilabel(_)) && self.ignore_index == Some(class as i64)
+    }
+
+    pub(super) fn flaws(&self) -> Flaws {
+        if self.ignore_index.is_some() { Flaws::Located } else { Flaws::Counted }
     }
 
     pub(super) fn validate(&self) -> Result<()> {
@@ -180,7 +191,7 @@ impl Task {
         Ok(axis)
     }
 
-    /// Replaces class scores by `[top class, count of non-finite scores, classes, targets]`.
+    /// Replaces class scores by `[top class, flaws, classes, targets]`.
     pub(super) fn reduce<B: Backend>(
         &self,
         backend: &B,
@@ -188,7 +199,8 @@ impl Task {
     ) -> Result<Input<B::Tensor>> {
         let Some(axis) = self.class_axis(&batch)? else { return Ok(batch) };
         let classes = batch.shape(0)?[axis];
-        shrink::top_classes(backend, &batch, axis)?.with_count(classes).with_part_of(&batch, 1)
+        let top = shrink::top_classes(backend, &batch, axis, self.flaws())?;
+        top.with_count(classes).with_part_of(&batch, 1)
     }
 
     /// In place of [`reduce`](Self::reduce), for a metric that needs every score.
@@ -210,11 +222,10 @@ impl Task {
     pub(super) fn decide(&self, batch: &Input) -> Result<Decisions> {
         let predictions = batch.tensor(0)?;
         if batch.part_count() > 2 {
-            let non_finite = batch.count(1)?;
-            require!(non_finite == 0, NonFinite, "{non_finite} of the scores are NaN or infinite");
             let classes = batch.count(2)?;
-            let predictions = check::labels("predictions", predictions, classes, None)?;
             let targets = self.targets(batch, 3, classes)?;
+            self.require_no_flaw(batch, &targets)?;
+            let predictions = predicted_labels(predictions, &targets, classes)?;
             return Ok(Decisions { classes: Some(classes), predictions, targets });
         }
         require!(self.class_axis(batch)?.is_none(), ShapeMismatch, "the batch was not reduced");
@@ -222,28 +233,35 @@ impl Task {
         let end = classes.unwrap_or(MAX_CLASSES);
         let targets = self.targets(batch, 1, end)?;
         let predictions = if predictions.dtype().is_float() {
-            let scores = check::finite("scores", predictions)?;
+            let scores = check::finite_where("scores", predictions, |at| targets[at] != IGNORED)?;
             scores.into_iter().map(|score| u32::from(score > self.threshold)).collect()
         } else {
-            self.predicted_labels(batch, &targets, end)?
+            predicted_labels(predictions, &targets, end)?
         };
         Ok(Decisions { classes, predictions, targets })
     }
 
-    /// A prediction may be `ignore_index` too, but only where that is a class or is left out.
-    fn predicted_labels(&self, batch: &Input, targets: &[u32], classes: usize) -> Result<Vec<u32>> {
-        let no_class = self.ignore_index.filter(|&index| !(0..classes as i64).contains(&index));
-        let labels = check::labels("predictions", batch.tensor(0)?, classes, no_class)?;
-        let is_bad = |(&label, &target): (&u32, &u32)| label == IGNORED && target != IGNORED;
-        let bad = labels.iter().zip(targets).position(is_bad).unwrap_or(labels.len());
-        require!(
-            bad == labels.len(),
-            LabelOutOfRange,
-            "element {bad} of the predictions is {}, not in 0..{classes}",
-            no_class.unwrap_or_default()
-        );
-        Ok(labels)
+    fn require_no_flaw(&self, reduced: &Input, targets: &[u32]) -> Result<()> {
+        if self.flaws() == Flaws::Counted {
+            let count = reduced.count(1)?;
+            require!(count == 0, NonFinite, "{count} of the scores are NaN or infinite");
+        } else if let Some(at) =
+            check::first_counted(&reduced.tensor(1)?.to_f64s(), targets, f64::is_nan)
+        {
+            let detail = format_args!("the scores of position {at} hold a NaN or an infinity");
+            return Err(ErrorKind::NonFinite.because(detail));
+        }
+        Ok(())
     }
+}
+
+/// Labels below `classes`. Anything may be predicted where the target is ignored.
+fn predicted_labels(labels: &HostTensor, targets: &[u32], classes: usize) -> Result<Vec<u32>> {
+    check::labels("predictions", labels, classes, None).or_else(|_| {
+        let pairs = labels.to_f64s().into_iter().zip(targets);
+        let counted = pairs.map(|(label, &target)| if target == IGNORED { 0.0 } else { label });
+        check::labels("predictions", &HostTensor::vector(counted.collect()), classes, None)
+    })
 }
 
 /// A predicted and a true label for each position of a batch, all in range.
@@ -257,7 +275,7 @@ pub(super) struct Decisions {
 impl Decisions {
     pub(super) fn classes(&self) -> Result<usize> {
         let hint = "predicted labels do not tell the number of classes; use `Task::multiclass(..)`";
-        self.classes.ok_or_else(|| crate::ErrorKind::InvalidParam.because(hint))
+        self.classes.ok_or_else(|| ErrorKind::InvalidParam.because(hint))
     }
 
     /// `(position, prediction, target)` wherever the target is not ignored.

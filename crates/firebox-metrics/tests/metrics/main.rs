@@ -8,6 +8,7 @@ mod format;
 mod inputs;
 mod own;
 mod state;
+mod weightless;
 
 use firebox_core::{Host, HostTensor, Result, Value};
 use firebox_metrics::{IntoInput, Meter, Metric};
