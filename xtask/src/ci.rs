@@ -27,6 +27,7 @@ impl Ci {
             learns_the_digits(&["train", "--backend", backend])?;
         }
         learns_the_digits(&["train", "--ranks", "2"])?;
+        task(&["compat"], None::<&str>)?;
         task(&["parity"], None::<&str>)?;
         task(&["interop"], None::<&str>)
     }

@@ -4,6 +4,7 @@ mod bench;
 mod cargo;
 mod ci;
 mod comparison;
+mod compat;
 mod conformance;
 mod interop;
 mod lint;
@@ -11,6 +12,8 @@ mod package_check;
 mod parity;
 mod process;
 mod python;
+mod release;
+mod semver;
 mod test;
 mod tools;
 mod train;
@@ -31,6 +34,7 @@ enum Task {
     Interop(interop::Interop),
     Parity(parity::Parity),
     Bench(bench::Bench),
+    Compat(compat::Compat),
     PackageCheck(package_check::PackageCheck),
 }
 
@@ -44,6 +48,7 @@ fn main() -> ExitCode {
         Task::Interop(task) => task.run(),
         Task::Parity(task) => task.run(),
         Task::Bench(task) => task.run(),
+        Task::Compat(task) => task.run(),
         Task::PackageCheck(task) => task.run(),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };

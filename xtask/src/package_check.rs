@@ -2,10 +2,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use crate::cargo::{cargo, root, target_dir};
 use crate::process::Run;
+use crate::release::readme_block;
+use crate::semver;
 
 /// With the last two, as users build for a GPU.
 const BACKENDS: [&str; 7] = [
@@ -20,18 +22,27 @@ const BACKENDS: [&str; 7] = [
 
 /// Uses the committed firebox from outside the checkout, as users will.
 ///
-/// A new crate runs the README's program, and the installed `firebox` reads its checkpoints: once
-/// from a git URL and once from the archives of `cargo package`. Then each backend's feature is
-/// compiled alone, short of linking.
+/// First cargo-semver-checks compares the API with that of each release. Then a new crate runs the
+/// README's program, and the installed `firebox` reads its checkpoints: once from a git URL and once
+/// from the archives of `cargo package`. Last, each backend's feature is compiled alone, short of
+/// linking.
 #[derive(clap::Args)]
 pub(crate) struct PackageCheck {
     /// Also compiles `cuda`, for which Burn's build downloads LLVM from the internet.
     #[arg(long)]
     cuda: bool,
+    /// Stops after the comparison of the API.
+    #[arg(long)]
+    api_only: bool,
 }
 
 impl PackageCheck {
     pub(crate) fn run(self) -> Result<()> {
+        semver::check()?;
+        if self.api_only {
+            return Ok(());
+        }
+
         let scratch = tempfile::tempdir()?;
         let url = format!("file://{}", root().display());
         let from_git = format!("{{ git = {url:?} }}");
@@ -72,13 +83,9 @@ fn cargo_in(folder: &Path) -> Command {
 /// Builds and runs the README's project with `dependency`, and the program from `source`.
 fn try_out(folder: &Path, dependency: &str, source: &[&str]) -> Result<()> {
     eprintln!("== firebox = {dependency}");
-    let readme = fs::read_to_string(root().join("README.md"))?;
-    let block = |language: &str| {
-        let after = readme.split_once(&format!("```{language}")).map(|(_, after)| after);
-        let block = after.and_then(|after| after.split_once('\n')?.1.split("```").next());
-        block.with_context(|| format!("the README has no {language} block"))
-    };
-    let others = Vec::from_iter(block("toml")?.lines().filter(|line| !line.starts_with("firebox")));
+    let block = |language| readme_block(root(), language);
+    let dependencies = block("toml")?;
+    let others = Vec::from_iter(dependencies.lines().filter(|line| !line.starts_with("firebox")));
     let package = "[package]\nname = \"trial\"\nedition = \"2024\"";
     let manifest = format!("{package}\n{}\nfirebox = {dependency}\n", others.join("\n"));
     let project = folder.join("trial");

@@ -63,13 +63,24 @@ pub use {
 };
 
 /// What most training programs need. No name in it is also in Burn's prelude.
+// Listed by name: each addition lands in users' programs, where it may clash with another glob.
 pub mod prelude {
     pub use firebox_core::{
         Context as _, Model as _, Persist, Plain, Weights as _, persist_fields,
     };
     pub use firebox_data::Loader;
     pub use firebox_engine::{Data, Engine, Limit, Outcome};
-    pub use firebox_events::builtin::*;
-    pub use firebox_handlers::*;
+    pub use firebox_events::builtin::{
+        COMPLETED, DATA_EXHAUSTED, EPOCH_COMPLETED, EPOCH_STARTED, ERROR, GET_BATCH_COMPLETED,
+        GET_BATCH_STARTED, INTERRUPT, ITERATION_COMPLETED, ITERATION_STARTED, SNAPSHOT_STARTED,
+        STARTED, TERMINATE, TERMINATE_EPOCH,
+    };
+    pub use firebox_handlers::{
+        Checkpoint, Dump, EarlyStopping, EpochOutputs, HistogramMonitor, LearningRateMonitor, Log,
+        Measure, NonFinite, NormMonitor, Optimize, Outputs, Profile, Progress, RateCurve,
+        RateFinder, ReduceOnPlateau, Scheduled, StopOnNan, Supervised, ThroughputMonitor,
+        TimeLimit, Timer, VALIDATION_COMPLETED, VALIDATION_STARTED, Validate, supervised_evaluator,
+        supervised_trainer, trainer,
+    };
     pub use firebox_learner::{Learner, Schedule, schedule};
 }
