@@ -50,6 +50,12 @@ struct Settings {
     label: Option<String>,
 }
 
+impl Settings {
+    fn label(&self) -> String {
+        self.label.as_ref().map(|label| format!(" ({label})")).unwrap_or_default()
+    }
+}
+
 struct Pass<T> {
     plan: Arc<Plan>,
     next: usize,
@@ -200,13 +206,22 @@ impl<I: 'static, T: Send + 'static> Source<T> for Loader<I, T> {
 
     fn identity(&self) -> String {
         let Batching { items, batch_size, shuffles, drops_last } = self.settings.batching;
-        let label = self.settings.label.as_ref().map(|label| format!(" ({label})"));
         format!(
             "{items} items{} in batches of {batch_size}{}{}",
-            label.unwrap_or_default(),
+            self.settings.label(),
             if shuffles { ", shuffled" } else { "" },
             if drops_last { ", full batches only" } else { "" },
         )
+    }
+
+    fn describe_items(&self) -> String {
+        let Batching { items, drops_last, .. } = self.settings.batching;
+        // Which items are dropped depends on the batches and their order.
+        if drops_last { self.identity() } else { format!("{items} items{}", self.settings.label()) }
+    }
+
+    fn deals_shares(&self) -> bool {
+        true
     }
 
     fn close(&mut self) {

@@ -8,15 +8,16 @@ use std::path::Path;
 
 use firebox_core::{Backend, BoxError, Context, Error, Result, ensure};
 use firebox_dist::Communicator;
-use firebox_events::{HandlerId, Registry, Trigger};
-use serde::{Deserialize, Serialize};
+use firebox_events::internal::Registry;
+use firebox_events::{HandlerId, Trigger};
 
-use crate::cx::{Call, Run};
-use crate::feed::Feed;
-use crate::hooks::{Body, Hook, attachments};
-use crate::phase::{Loop, Phase};
-use crate::requests::{Ending, Requests, Termination};
-use crate::{Attachment, Counters, Cx, Handle, IntoData, Limit, Stage, State};
+use crate::data::reader::DataReader;
+use crate::handler::context::Run;
+use crate::handler::registry::{Body, CxParts, Handler, attachments};
+use crate::state::heartbeat::Heartbeat;
+use crate::state::loop_state::{LoopState, Phase};
+use crate::state::requests::{Ending, Requests};
+use crate::{Attachment, Counters, Cx, Handle, IntoData, Limit, Outcome, Stage, State};
 
 type Step<'e, B, U, T, O> = Box<dyn FnMut(&mut Cx<'_, B, U, T, O>, &T) -> Result<O, BoxError> + 'e>;
 
@@ -49,31 +50,12 @@ type Step<'e, B, U, T, O> = Box<dyn FnMut(&mut Cx<'_, B, U, T, O>, &T) -> Result
 /// ```
 pub struct Engine<'e, B, U, T, O> {
     pub(crate) step: Step<'e, B, U, T, O>,
-    pub(crate) hooks: Registry<Hook<'e, B, U, T, O>>,
-    pub(crate) lent: Lendable<B, U, T, O>,
-    pub(crate) feed: Feed<'e, T>,
-    pub(crate) at: Loop,
+    pub(crate) handlers: Registry<Handler<'e, B, U, T, O>>,
+    pub(crate) parts: CxParts<B, U, T, O>,
+    pub(crate) reader: DataReader<'e, T>,
+    pub(crate) at: LoopState,
+    pub(crate) heartbeat: Heartbeat,
     pub(crate) settings: Settings,
-}
-
-/// What goes into a `Cx`.
-pub(crate) struct Lendable<B, U, T, O> {
-    pub(crate) user: U,
-    pub(crate) run: Run<B, T>,
-    pub(crate) batch: Option<T>,
-    pub(crate) output: Option<O>,
-}
-
-impl<B, U, T, O> Lendable<B, U, T, O> {
-    #[inline]
-    pub(crate) fn cx<'a>(
-        &'a mut self,
-        hooks: &'a Registry<Hook<'_, B, U, T, O>>,
-        call: Call<'a>,
-    ) -> Cx<'a, B, U, T, O> {
-        let Self { user, run, batch, output } = self;
-        Cx { user, run, hooks, batch: batch.as_ref(), output: output.as_ref(), call }
-    }
 }
 
 pub(crate) struct Settings {
@@ -81,21 +63,8 @@ pub(crate) struct Settings {
     pub(crate) has_communicator: bool,
     /// Whether there are other ranks, which take every step together with this one.
     pub(crate) in_lockstep: bool,
-}
-
-/// Why `run` returned.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Outcome {
-    /// It reached its limit.
-    Finished,
-    /// The step or a handler ended it.
-    Terminated,
-    /// It is paused, and the next `run` goes on from there.
-    Interrupted,
-    /// An error outside an epoch ended it, and a handler dropped that error.
-    Recovered,
+    /// Whether the end of the data ends the epoch, however long that was meant to be.
+    pub(crate) makes_one_pass: bool,
 }
 
 /// Setting up.
@@ -127,14 +96,22 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
             new_batch: None,
             new_data: None,
             data_to_reopen: None,
+            identity: None,
+            trains_nothing: false,
         };
         Self {
             step: Box::new(step),
-            hooks: Registry::new(),
-            lent: Lendable { user, run, batch: None, output: None },
-            feed: Feed::default(),
-            at: Loop::default(),
-            settings: Settings { reseeds: true, has_communicator: false, in_lockstep: false },
+            handlers: Registry::new(),
+            parts: CxParts { user, run, batch: None, output: None },
+            reader: DataReader::default(),
+            at: LoopState::default(),
+            heartbeat: Heartbeat::of_this_thread(),
+            settings: Settings {
+                reseeds: true,
+                has_communicator: false,
+                in_lockstep: false,
+                makes_one_pass: false,
+            },
         }
     }
 
@@ -142,7 +119,7 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
     /// default.
     #[must_use]
     pub fn with_seed(mut self, seed: u64) -> Self {
-        self.lent.run.state.seed = seed;
+        self.parts.run.state.seed = seed;
         self
     }
 
@@ -165,17 +142,8 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
         self
     }
 
-    /// Makes this engine an evaluator inside a handler of `outer`. Each of the ranks goes through
-    /// its share of the data at its own pace, without padding, and they meet only to merge metrics.
-    ///
-    /// Its error must go to the outer engine, which tells the other ranks unless all recover.
-    #[doc(hidden)]
-    pub fn evaluate_within<V, Batch, Output>(&mut self, outer: &Cx<'_, B, V, Batch, Output>) {
-        self.join(false, outer.communicator().clone());
-    }
-
-    fn join(&mut self, in_lockstep: bool, communicator: Communicator) {
-        self.lent.run.communicator = communicator;
+    pub(crate) fn join(&mut self, in_lockstep: bool, communicator: Communicator) {
+        self.parts.run.communicator = communicator;
         self.settings.has_communicator = true;
         self.settings.in_lockstep = in_lockstep;
     }
@@ -193,7 +161,7 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
         self.add(
             &trigger.into(),
             Stage::Handle,
-            Hook { name, body: Body::Plain(Box::new(handler)) },
+            Handler { name, body: Body::Plain(Box::new(handler)) },
         )
     }
 
@@ -217,11 +185,14 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
         mut attachment: A,
     ) -> Result<Handle<A>> {
         let (name, trigger, stage) = (attachment.name(), attachment.trigger(), attachment.stage());
-        let is_free = attachments(&self.hooks).all(|other| *other.name != name);
+        let is_free = attachments(&self.handlers).all(|other| *other.name != name);
         ensure!(is_free, "this engine already has an attachment named `{name}`");
-        attachment.bind(&self.lent.run.backend).context(|| format!("cannot attach `{name}`"))?;
-        let id =
-            self.add(&trigger, stage, Hook { name, body: Body::Attached(Box::new(attachment)) })?;
+        attachment.bind(&self.parts.run.backend).context(|| format!("cannot attach `{name}`"))?;
+        let id = self.add(
+            &trigger,
+            stage,
+            Handler { name, body: Body::Attached(Box::new(attachment)) },
+        )?;
         Ok(Handle { id, attachment: PhantomData })
     }
 
@@ -235,32 +206,35 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
         &mut self,
         trigger: &Trigger,
         stage: Stage,
-        hook: Hook<'e, B, U, T, O>,
+        handler: Handler<'e, B, U, T, O>,
     ) -> Result<HandlerId> {
-        let name = hook.name.clone();
-        self.hooks.add(trigger, stage as u8, hook).context(|| format!("cannot attach `{name}`"))
+        let name = handler.name.clone();
+        self.handlers
+            .add(trigger, stage as u8, handler)
+            .context(|| format!("cannot attach `{name}`"))
     }
 
     /// Removes a handler or an attachment. Returns whether it was attached.
     pub fn remove_handler(&mut self, handler: impl Into<HandlerId>) -> bool {
         let id = handler.into();
-        let was_attached = self.hooks.disable(id);
-        self.hooks.remove(id);
+        let was_attached = self.handlers.disable(id);
+        self.handlers.remove(id);
         was_attached
     }
 
     /// Reads an attachment back, unless it has been detached.
     pub fn attachment<A: Any>(&self, handle: Handle<A>) -> Option<impl Deref<Target = A>> {
-        let attachment = Ref::filter_map(self.hooks.get(handle.id)?, |hook| match &hook.body {
-            Body::Attached(attachment) => attachment.as_any().downcast_ref(),
-            Body::Plain(_) => None,
-        });
+        let attachment =
+            Ref::filter_map(self.handlers.get(handle.id)?, |handler| match &handler.body {
+                Body::Attached(attachment) => attachment.as_any().downcast_ref(),
+                Body::Plain(_) => None,
+            });
         attachment.ok()
     }
 
     /// Removes an attachment and hands it back.
     pub fn detach<A: Any>(&mut self, handle: Handle<A>) -> Option<A> {
-        match self.hooks.remove(handle.id)?.body {
+        match self.handlers.remove(handle.id)?.body {
             Body::Attached(attachment) => attachment.into_any().downcast().ok().map(|a| *a),
             Body::Plain(_) => None,
         }
@@ -281,9 +255,8 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
     ///
     /// # Errors
     ///
-    /// A [`Refusal`](crate::Refusal) fires no event and changes nothing, except that a checkpoint
-    /// may have been loaded into the user's state. An error from the step, a handler or the data is
-    /// returned unless an `ERROR` handler recovers from it.
+    /// A [`Refusal`](crate::Refusal) fires no event and leaves the user's state as it was. An error
+    /// from the step, a handler or the data is returned unless an `ERROR` handler recovers from it.
     ///
     /// What is not data does not compile:
     ///
@@ -298,7 +271,7 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
 
     /// Like [`run`](Self::run), with the data of the run before.
     pub fn run_again(&mut self, limit: Limit) -> Result<Outcome> {
-        if !self.feed.has_data() {
+        if !self.reader.has_data() {
             return Err(Error::new(
                 "this engine has not run yet, so it has no data to run on again",
             ));
@@ -307,17 +280,17 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
     }
 
     /// Makes the next run start over, even after an interrupt, unless it finds a checkpoint. The
-    /// user's state stays as it is.
+    /// user's state stays as it is. Each fold of a cross-validation needs a folder of its own.
     pub fn reset(&mut self) {
-        self.lent.run.state.bound = None;
-        self.lent.run.state.epoch_length = None;
-        self.at = Loop::default();
+        self.parts.run.state.bound = None;
+        self.parts.run.state.epoch_length = None;
+        self.at = LoopState::default();
         self.release();
     }
 
     /// Requests the end of an interrupted run, which the next `run` then brings about.
     pub fn terminate(&mut self) {
-        self.lent.run.requests.terminate = Some(Termination::requested(Ending::WithEvent, None));
+        self.parts.run.requests.request_termination(Ending::WithEvent, None);
         // Ranks must first agree on it, which they do at the next check.
         if self.at.is_paused && !self.settings.in_lockstep {
             self.at.phase = Phase::Terminate;
@@ -326,12 +299,12 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
 
     /// Whether the end of the run has been requested. It can still be read after the run.
     pub fn should_terminate(&self) -> bool {
-        self.lent.run.requests.terminate.is_some()
+        self.parts.run.requests.terminate.is_some()
     }
 
     /// The reason that was given for ending the run, if any.
     pub fn termination_reason(&self) -> Option<&str> {
-        self.lent.run.requests.terminate.as_ref()?.reason.as_deref()
+        self.parts.run.requests.terminate.as_ref()?.reason.as_deref()
     }
 
     /// The bare counters and limit. A checkpoint holds much more, and resumes exactly.
@@ -342,16 +315,16 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
     /// Makes the next run go on from `counters`, with the data from its first batch. In mid-epoch,
     /// the first epoch is shorter by the iterations already counted.
     pub fn load_counters(&mut self, counters: Counters) -> Result<()> {
-        counters.apply(&mut self.lent.run.state).map_err(Error::new)?;
-        self.lent.run.requests = Requests::default();
-        self.at = Loop::default();
+        counters.apply(&mut self.parts.run.state).map_err(Error::new)?;
+        self.parts.run.requests = Requests::default();
+        self.at = LoopState::default();
         self.release();
         Ok(())
     }
 
     pub(crate) fn release(&mut self) {
-        self.feed.close();
-        self.lent.batch = None;
+        self.reader.close();
+        self.parts.batch = None;
     }
 }
 
@@ -359,27 +332,27 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
 impl<B, U, T, O> Engine<'_, B, U, T, O> {
     /// The counters, limits, times and metrics.
     pub fn state(&self) -> &State {
-        &self.lent.run.state
+        &self.parts.run.state
     }
 
     /// The step's latest output.
     pub fn output(&self) -> Option<&O> {
-        self.lent.output.as_ref()
+        self.parts.output.as_ref()
     }
 
     /// The user's state.
     pub fn user(&self) -> &U {
-        &self.lent.user
+        &self.parts.user
     }
 
     /// The user's state, to change between runs.
     pub fn user_mut(&mut self) -> &mut U {
-        &mut self.lent.user
+        &mut self.parts.user
     }
 
     /// Gives the user's state back.
     pub fn into_user(self) -> U {
-        self.lent.user
+        self.parts.user
     }
 }
 

@@ -20,44 +20,26 @@
 //! # Ok::<(), firebox_core::Error>(())
 //! ```
 
-mod attachment;
-mod counters;
-mod cx;
 mod data;
-mod dispatch;
-mod drive;
 mod engine;
-mod feed;
-mod hooks;
-mod iterators;
-mod launch;
-mod limit;
-mod lockstep;
-mod metrics;
-mod phase;
+mod handler;
+#[doc(hidden)]
+pub mod internal;
 mod random;
-mod refusal;
-mod requests;
-mod restore;
+mod run_loop;
 mod snapshot;
-mod source;
 mod state;
-mod stopwatch;
 
-pub use attachment::{Attachment, Handle, Stage, Start};
-pub use counters::Counters;
-pub use cx::Cx;
-pub use data::{Data, IntoData};
-pub use engine::{Engine, Outcome};
-pub use limit::Limit;
-#[doc(hidden)]
-pub use lockstep::all_gather;
-pub use metrics::{Metrics, Reading};
+pub use data::input::{Data, IntoData};
+pub use data::source::{Position, Source};
+pub use engine::Engine;
+pub use handler::attachment::{Attachment, Handle, Stage, Start};
+pub use handler::context::Cx;
 pub use random::Stream;
-pub use refusal::Refusal;
-pub use restore::Restored;
-pub use snapshot::Snapshot;
-pub use source::{Position, Source};
-pub use state::State;
-#[doc(hidden)]
-pub use stopwatch::Stopwatch;
+pub use snapshot::{Restored, Snapshot};
+pub use state::counters::Counters;
+pub use state::limit::Limit;
+pub use state::metrics::{Metrics, Reading};
+pub use state::outcome::Outcome;
+pub use state::refusal::Refusal;
+pub use state::run_state::State;

@@ -15,11 +15,18 @@ mod filter;
 mod registry;
 mod trigger;
 
-pub use event::builtin::{self, *};
-pub use event::{Counter, Event};
-#[doc(hidden)]
-pub use filter::ZeroFilter;
+pub use event::builtin::{
+    COMPLETED, DATA_EXHAUSTED, EPOCH_COMPLETED, EPOCH_STARTED, ERROR, GET_BATCH_COMPLETED,
+    GET_BATCH_STARTED, INTERRUPT, ITERATION_COMPLETED, ITERATION_STARTED, SNAPSHOT_STARTED,
+    STARTED, TERMINATE, TERMINATE_EPOCH,
+};
+pub use event::{Counter, Event, builtin};
 pub use registry::HandlerId;
-#[doc(hidden)]
-pub use registry::Registry;
 pub use trigger::Trigger;
+
+/// For the engine. It is no part of the public API.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::filter::ZeroFilter;
+    pub use crate::registry::Registry;
+}

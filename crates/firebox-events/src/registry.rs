@@ -5,7 +5,8 @@ use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::filter::Filter;
-use crate::{Event, Trigger, ZeroFilter};
+use crate::filter::ZeroFilter;
+use crate::{Event, Trigger};
 
 /// Names a handler, to remove it. No two handlers of a process have the same one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -2,8 +2,9 @@ use std::fmt;
 use std::ops::BitOr;
 use std::sync::Arc;
 
+use crate::Event;
+use crate::filter::ZeroFilter;
 use crate::filter::{Filter, Predicate};
-use crate::{Event, ZeroFilter};
 
 /// When a handler runs: one or more events, each with its filters.
 ///

@@ -1,7 +1,8 @@
 use std::fmt;
 
 use firebox_core::{Backend, Error, Result, ensure};
-use firebox_engine::{Attachment, Cx, Stage, Start, all_gather};
+use firebox_engine::internal::all_gather;
+use firebox_engine::{Attachment, Cx, Stage, Start};
 use firebox_events::{
     COMPLETED, Counter, EPOCH_COMPLETED, Event, INTERRUPT, ITERATION_COMPLETED, SNAPSHOT_STARTED,
     TERMINATE, Trigger,

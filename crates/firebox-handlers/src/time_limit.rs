@@ -1,7 +1,8 @@
 use std::time::Duration;
 
 use firebox_core::{Error, Persist, Result};
-use firebox_engine::{Attachment, Cx, Outcome, Stage, Start, Stopwatch};
+use firebox_engine::internal::Stopwatch;
+use firebox_engine::{Attachment, Cx, Outcome, Stage, Start};
 use firebox_events::{EPOCH_COMPLETED, ITERATION_COMPLETED, Trigger};
 
 use crate::short::Short;

@@ -1,7 +1,8 @@
 use std::time::Duration;
 
 use firebox_core::{Backend, Error, Persist, Plain, Result, persist_fields};
-use firebox_engine::{Attachment, Cx, Outcome, Stage, Start, Stopwatch};
+use firebox_engine::internal::Stopwatch;
+use firebox_engine::{Attachment, Cx, Outcome, Stage, Start};
 use firebox_events::{
     EPOCH_COMPLETED, EPOCH_STARTED, GET_BATCH_COMPLETED, GET_BATCH_STARTED, ITERATION_COMPLETED,
     ITERATION_STARTED, STARTED, Trigger,

@@ -1,6 +1,7 @@
 use std::fmt;
 
 use firebox_core::{Backend, BoxError, Persist, Plain, Result, ensure};
+use firebox_engine::internal::{announce_metrics, evaluate_within};
 use firebox_engine::{Attachment, Cx, Data, Engine, IntoData, Limit, Outcome, Stage, Start};
 use firebox_events::{EPOCH_COMPLETED, Event, ITERATION_COMPLETED, STARTED, Trigger};
 
@@ -142,7 +143,7 @@ impl<B: Backend, U, V, T, O, TrainBatch, TrainOutput> Attachment<B, U, TrainBatc
         if start == Start::Fresh {
             *self.published = None;
         }
-        cx.announce_metrics(&self.prefix(), self.published.is_none());
+        announce_metrics(cx, &self.prefix(), self.published.is_none());
         Ok(())
     }
 
@@ -153,7 +154,7 @@ impl<B: Backend, U, V, T, O, TrainBatch, TrainOutput> Attachment<B, U, TrainBatc
         }
         cx.fire(VALIDATION_STARTED)?;
         self.evaluator.reset();
-        self.evaluator.evaluate_within(cx);
+        evaluate_within(&mut self.evaluator, cx);
         *self.evaluator.user_mut() = (self.derive)(cx.user)?;
         let outcome = match self.data.take() {
             Some(data) => self.evaluator.run(data, self.limit),
@@ -179,7 +180,7 @@ impl<B: Backend, U, V, T, O, TrainBatch, TrainOutput> Attachment<B, U, TrainBatc
             }
             published.push(name);
         }
-        cx.announce_metrics(&prefix, false);
+        announce_metrics(cx, &prefix, false);
         cx.fire(VALIDATION_COMPLETED)
     }
 }

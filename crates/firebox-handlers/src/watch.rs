@@ -2,7 +2,8 @@
 
 use firebox_checkpoint::Goal;
 use firebox_core::{Context, Plain, Result, bail, ensure, persist_fields, warning};
-use firebox_engine::{Cx, Outcome, Reading, Start, State, all_gather};
+use firebox_engine::internal::all_gather;
+use firebox_engine::{Cx, Outcome, Reading, Start, State};
 use firebox_events::{EPOCH_COMPLETED, ITERATION_COMPLETED, Trigger};
 use serde::{Deserialize, Serialize};
 

@@ -2,8 +2,8 @@ use std::fmt;
 
 use firebox_core::{BoxError, Result};
 
-use crate::iterators::{Generate, Onward, Replay};
-use crate::{Source, Stream};
+use super::iterators::{Generate, Onward, Replay};
+use crate::{Position, Source, Stream};
 
 /// What an engine runs on.
 ///
@@ -12,13 +12,15 @@ use crate::{Source, Stream};
 /// | a collection, a range or any iterator that is `Clone` | itself | starts again, unless it is endless |
 /// | any other iterator | `&mut` to it, or [`Data::once`] | goes on where it was |
 /// | something that can be read again, such as a file | [`Data::stream`] or [`Data::try_stream`] | starts again |
+/// | the same, in an order or a share that depends on the pass, the seed or the rank | [`Data::stream_with`] or [`Data::try_stream_with`] | starts again |
 /// | endless random batches | [`Data::generate`] | never ends |
 /// | a loader or another [`Source`] | itself | is up to the source |
 /// | nothing | [`Data::none`] | never ends |
 ///
 /// A collection is cloned for each pass. To avoid that, declare it before the engine and pass a
 /// reference; the batches are then references too. With several ranks only a loader deals out
-/// shares, and everything else is each rank's own data.
+/// shares, and everything else is each rank's own data, which cannot resume on another number of
+/// ranks.
 ///
 /// ```
 /// use firebox_core::Host;
@@ -32,12 +34,14 @@ use crate::{Source, Stream};
 pub struct Data<'e, T> {
     pub(crate) source: Box<dyn Source<T> + 'e>,
     pub(crate) is_none: bool,
+    /// Whether the source opens at the start of a pass, whatever the position.
+    pub(super) starts_over: bool,
     label: Option<String>,
 }
 
 impl<'e, T> Data<'e, T> {
     fn new(source: impl Source<T> + 'e) -> Self {
-        Self { source: Box::new(source), is_none: false, label: None }
+        Self { source: Box::new(source), is_none: false, starts_over: false, label: None }
     }
 
     /// No data. The step gets the default batch, usually `()`, and no fetch event fires. The run
@@ -58,7 +62,31 @@ impl<'e, T> Data<'e, T> {
 
     /// Batches of unknown number, which `open` yields anew for each pass. A resume reads past the
     /// batches that were used.
-    pub fn stream<I>(open: impl FnMut() -> I + 'e) -> Self
+    pub fn stream<I>(mut open: impl FnMut() -> I + 'e) -> Self
+    where
+        I: IntoIterator<Item = T, IntoIter: 'e>,
+    {
+        Self::stream_with(move |_| open())
+    }
+
+    /// Like [`stream`](Self::stream), where `open` learns the pass, the seed and the rank. It yields
+    /// the whole pass, even in a resume.
+    ///
+    /// ```
+    /// # use firebox_engine::{Data, Engine, Limit, Stream};
+    /// let shards = Data::stream_with(|at| {
+    ///     let mut shards = Vec::from_iter(0..8);
+    ///     Stream::new(at.seed, "shards", [at.pass, 0, 0]).shuffle(&mut shards);
+    ///     shards.into_iter().skip(at.rank).step_by(at.world_size)
+    /// });
+    /// let mut engine = Engine::new(firebox_core::Host::new(), vec![], |cx, &shard: &u8| {
+    ///     Ok(cx.user.push(shard))
+    /// });
+    /// engine.run(shards, Limit::epochs(2))?;
+    /// assert_ne!(engine.user()[..8], engine.user()[8..]);
+    /// # Ok::<(), firebox_core::Error>(())
+    /// ```
+    pub fn stream_with<I>(open: impl FnMut(&Position) -> I + 'e) -> Self
     where
         I: IntoIterator<Item = T, IntoIter: 'e>,
     {
@@ -81,8 +109,20 @@ impl<'e, T> Data<'e, T> {
         I: IntoIterator<Item = Result<T, E>, IntoIter: 'e>,
         E: Into<BoxError>,
     {
-        let open = move || Ok(open()?.into_iter().map(|batch| batch.map_err(Into::into)));
-        Self::new(Replay::new(open, None))
+        Self::try_stream_with(move |_| open())
+    }
+
+    /// Like [`stream_with`](Self::stream_with), where opening and each batch can fail.
+    pub fn try_stream_with<I, E>(
+        mut open: impl FnMut(&Position) -> Result<I, BoxError> + 'e,
+    ) -> Self
+    where
+        I: IntoIterator<Item = Result<T, E>, IntoIter: 'e>,
+        E: Into<BoxError>,
+    {
+        let open =
+            move |at: &Position| Ok(open(at)?.into_iter().map(|batch| batch.map_err(Into::into)));
+        Self { starts_over: true, ..Self::new(Replay::new(open, None)) }
     }
 
     /// Endless batches, each made from a random stream of its own that depends on the seed, the
@@ -97,15 +137,24 @@ impl<'e, T> Data<'e, T> {
         Self { label: Some(label.into()), ..self }
     }
 
-    fn replay<I>(mut open: impl FnMut() -> I + 'e, len: Option<u64>) -> Self
+    fn replay<I>(mut open: impl FnMut(&Position) -> I + 'e, len: Option<u64>) -> Self
     where
         I: IntoIterator<Item = T, IntoIter: 'e>,
     {
-        Self::new(Replay::new(move || Ok(open().into_iter().map(|batch| Ok(batch))), len))
+        let open = move |at: &Position| Ok(open(at).into_iter().map(|batch| Ok(batch)));
+        Self { starts_over: true, ..Self::new(Replay::new(open, len)) }
     }
 
     pub(crate) fn identity(&self) -> String {
-        let identity = if self.is_none { "none".into() } else { self.source.identity() };
+        self.with_label(self.source.identity())
+    }
+
+    pub(crate) fn describe_items(&self) -> String {
+        self.with_label(self.source.describe_items())
+    }
+
+    fn with_label(&self, identity: String) -> String {
+        let identity = if self.is_none { "none".into() } else { identity };
         match &self.label {
             Some(label) => format!("{identity} ({label})"),
             None => identity,
@@ -163,7 +212,7 @@ where
         match self.clone().into_iter().size_hint() {
             (usize::MAX, None) => Data::new(Onward::new(move || Some(self.clone().into_iter()))),
             (least, most) => {
-                Data::replay(move || self.clone(), (most == Some(least)).then_some(least as u64))
+                Data::replay(move |_| self.clone(), (most == Some(least)).then_some(least as u64))
             }
         }
     }

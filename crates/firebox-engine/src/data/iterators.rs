@@ -12,7 +12,7 @@ fn skip(batches: &mut impl Iterator, count: u64) -> Result<()> {
     Ok(())
 }
 
-/// Starts again with each pass.
+/// Starts again with each pass. It cannot seek, so its reader skips the used batches.
 pub(crate) struct Replay<F, I> {
     open: F,
     batches: Option<I>,
@@ -27,12 +27,13 @@ impl<F, I> Replay<F, I> {
 
 impl<T, F, I> Source<T> for Replay<F, I>
 where
-    F: FnMut() -> Result<I, BoxError>,
+    F: FnMut(&Position) -> Result<I, BoxError>,
     I: Iterator<Item = Result<T, BoxError>>,
 {
     fn open(&mut self, position: &Position) -> Result<()> {
         self.close();
-        skip(self.batches.insert((self.open)()?), position.offset)
+        self.batches = Some((self.open)(&Position { offset: 0, ..*position })?);
+        Ok(())
     }
 
     #[inline]

@@ -1,37 +1,42 @@
 //! The engine's hold on its data: the source, and how far it has been read.
 
-use firebox_core::{Context, Result, warning};
+use firebox_core::{Context, Persist, Result, warning};
 use serde::{Deserialize, Serialize};
 
-use crate::cx::Run;
-use crate::engine::Lendable;
+use super::skip::{skip_used, skip_used_or_failed};
 use crate::{Data, Position};
 
-pub(crate) struct Feed<'e, T> {
+pub(crate) struct DataReader<'e, T> {
     data: Option<Data<'e, T>>,
     /// Takes the place of `data` when that is next opened.
     successor: Option<Data<'e, T>>,
     cursor: Cursor,
+    /// The next batch, if skipping has read it.
+    read_ahead: Option<T>,
 }
 
 /// Stored in snapshots: fields may be added with a default, but never changed.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Cursor {
     is_open: bool,
     /// Passes begun, the open one included.
     passes: u64,
+    /// Reads in this pass, the failed ones included.
     offset: u64,
     taken: u64,
     pub(crate) was_switched: bool,
+    /// For each read of this pass that failed, the good ones before it. Format 1 lacks this.
+    #[serde(default)]
+    failures: Option<Vec<u64>>,
 }
 
-impl<T> Default for Feed<'_, T> {
+impl<T> Default for DataReader<'_, T> {
     fn default() -> Self {
-        Self { data: None, successor: None, cursor: Cursor::default() }
+        Self { data: None, successor: None, cursor: Cursor::default(), read_ahead: None }
     }
 }
 
-impl<'e, T> Feed<'e, T> {
+impl<'e, T> DataReader<'e, T> {
     pub(crate) fn data(&self) -> Option<&Data<'e, T>> {
         self.data.as_ref()
     }
@@ -50,7 +55,7 @@ impl<'e, T> Feed<'e, T> {
     }
 
     pub(crate) fn cursor(&self) -> Cursor {
-        self.cursor
+        self.cursor.clone()
     }
 
     pub(crate) fn identity(&self) -> String {
@@ -60,6 +65,14 @@ impl<'e, T> Feed<'e, T> {
     #[inline]
     pub(crate) fn batch_size(&self) -> Option<usize> {
         self.data.as_ref()?.source.batch_size()
+    }
+
+    pub(crate) fn source_state(&mut self) -> Option<&mut dyn Persist> {
+        self.data.as_mut()?.source.state()
+    }
+
+    pub(crate) fn deals_shares(&self) -> bool {
+        self.data.as_ref().is_none_or(|data| data.is_none || data.source.deals_shares())
     }
 
     /// Takes new data. The count of passes goes on, so that a longer run meets new orders.
@@ -75,7 +88,7 @@ impl<'e, T> Feed<'e, T> {
     }
 
     pub(crate) fn close(&mut self) {
-        self.successor = None;
+        (self.successor, self.read_ahead) = (None, None);
         if let Some(data) = self.data.as_mut().filter(|_| self.cursor.is_open) {
             data.source.close();
         }
@@ -87,21 +100,36 @@ impl<'e, T> Feed<'e, T> {
             self.install(successor);
             self.cursor.was_switched = true;
         }
-        let passes = self.cursor.passes + 1;
-        self.open(Cursor { is_open: true, passes, offset: 0, ..self.cursor }, first)
+        let (passes, failures) = (self.cursor.passes + 1, Some(Vec::new()));
+        self.open(Cursor { is_open: true, passes, offset: 0, failures, ..self.cursor }, first)
     }
 
-    pub(crate) fn seek(&mut self, cursor: Cursor, first: Position) -> Result<()> {
+    /// `has_recovered` says whether the saved run got past any error.
+    pub(crate) fn seek(
+        &mut self,
+        cursor: Cursor,
+        first: Position,
+        has_recovered: bool,
+    ) -> Result<()> {
         if cursor.was_switched {
             warning!("a handler had switched the data; the run goes on with the data given now");
         }
-        self.open(cursor, first)
+        self.open(cursor, first)?;
+        let Cursor { is_open, offset, failures, .. } = &mut self.cursor;
+        let data = self.data.as_mut().filter(|data| *is_open && data.starts_over && !data.is_none);
+        let Some(Data { source, .. }) = data else { return Ok(()) };
+        if failures.is_none() && has_recovered {
+            *failures = Some(skip_used_or_failed(&mut **source, *offset)?);
+        } else {
+            self.read_ahead = skip_used(&mut **source, *offset, failures.get_or_insert_default())?;
+        }
+        Ok(())
     }
 
     fn open(&mut self, cursor: Cursor, first: Position) -> Result<()> {
-        self.cursor = cursor;
-        let Some(data) = self.data.as_mut().filter(|_| cursor.is_open) else { return Ok(()) };
-        let Cursor { passes, offset, taken, .. } = cursor;
+        let Cursor { is_open, passes, offset, taken, .. } = cursor;
+        (self.cursor, self.read_ahead) = (cursor, None);
+        let Some(data) = self.data.as_mut().filter(|_| is_open) else { return Ok(()) };
         let position = Position { pass: passes.saturating_sub(1), offset, taken, ..first };
         data.source.open(&position).context(|| "cannot open the data")
     }
@@ -109,50 +137,29 @@ impl<'e, T> Feed<'e, T> {
     #[inline]
     pub(crate) fn next(&mut self) -> Result<Option<T>> {
         let Some(data) = &mut self.data else { return Ok(None) };
-        let batch = data.source.next();
+        let batch = self.read_ahead.take().map_or_else(|| data.source.next(), |b| Ok(Some(b)));
+        let Cursor { offset, taken, failures, .. } = &mut self.cursor;
+        if let (Err(_), Some(failures)) = (&batch, failures) {
+            failures.push(*offset - failures.len() as u64);
+        }
         // A batch that failed is used up too, so that a run which recovers gets past it.
         if !matches!(batch, Ok(None)) {
-            self.cursor.offset += 1;
-            self.cursor.taken += 1;
+            *offset += 1;
+            *taken += 1;
         }
         batch
     }
 
-    /// Carries out what the step or a handler has asked for through its `Cx`.
-    #[inline]
-    pub(crate) fn apply_changes<B, U, O>(
-        &mut self,
-        lent: &mut Lendable<B, U, T, O>,
-        in_lockstep: bool,
-    ) -> Result<()> {
-        if let Some(batch) = lent.run.new_batch.take() {
-            lent.batch = Some(batch);
-        }
-        if lent.run.new_data.is_some() || lent.run.data_to_reopen.is_some() {
-            self.switch(&mut lent.run, in_lockstep)?;
-        }
-        Ok(())
+    /// Goes on with the first batch of `data`.
+    pub(crate) fn switch_now(&mut self, data: Data<'e, T>, first: Position) -> Result<()> {
+        self.successor = Some(data);
+        self.open_next_pass(first)
     }
 
-    #[cold]
-    fn switch<B>(&mut self, run: &mut Run<B, T>, in_lockstep: bool) -> Result<()> {
-        if let Some(data) = run.new_data.take() {
-            self.successor = Some(data);
-            self.open_next_pass(run.first_position(in_lockstep))?;
-            run.state.data = self.identity();
-        }
-        if let Some(data) = run.data_to_reopen.take() {
-            // A snapshot cannot hold the successor, so a resume must warn from here on.
-            self.cursor.was_switched = true;
-            self.successor = Some(data);
-        }
-        Ok(())
-    }
-}
-
-impl<B, T> Run<B, T> {
-    pub(crate) fn first_position(&self, in_lockstep: bool) -> Position {
-        let (rank, world_size) = (self.communicator.rank(), self.communicator.size());
-        Position { seed: self.state.seed, rank, world_size, in_lockstep, ..Position::default() }
+    /// Takes `data` when the next pass is opened.
+    pub(crate) fn switch_at_next_pass(&mut self, data: Data<'e, T>) {
+        // A snapshot cannot hold the successor, so a resume must warn from here on.
+        self.cursor.was_switched = true;
+        self.successor = Some(data);
     }
 }

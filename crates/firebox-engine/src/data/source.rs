@@ -1,4 +1,4 @@
-use firebox_core::Result;
+use firebox_core::{Persist, Result};
 
 /// A cursor over batches that can be opened at any position.
 ///
@@ -30,7 +30,7 @@ use firebox_core::Result;
 #[allow(clippy::len_without_is_empty, reason = "the length depends on the rank and may be unknown")]
 pub trait Source<T> {
     /// Moves to `position`. For a resume to be exact, the batches that follow must depend on
-    /// nothing else.
+    /// nothing else but the source's [state](Self::state).
     fn open(&mut self, position: &Position) -> Result<()>;
 
     /// The next batch, or `None` at the end of the pass.
@@ -52,6 +52,24 @@ pub trait Source<T> {
     /// checkpoint is refused for a source that describes itself otherwise.
     fn identity(&self) -> String {
         "a custom source".into()
+    }
+
+    /// Like [`identity`](Self::identity), without what changes only the order or the batches. A
+    /// validation whose items are described otherwise after a resume has no earlier best.
+    fn describe_items(&self) -> String {
+        self.identity()
+    }
+
+    /// What a checkpoint keeps of this source besides its position, such as an offset in a file. A
+    /// resume loads it, and then [opens](Self::open) the source at the saved position.
+    fn state(&mut self) -> Option<&mut dyn Persist> {
+        None
+    }
+
+    /// Whether each rank gets a share of the same batches, however many ranks there are. Only then
+    /// can a run resume on another number of them.
+    fn deals_shares(&self) -> bool {
+        false
     }
 
     /// Releases threads and files at the end of a run. The source may be opened again.

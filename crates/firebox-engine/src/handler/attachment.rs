@@ -9,8 +9,8 @@ use crate::{Cx, Metrics, Outcome, Restored, Snapshot};
 /// A handler with a name, a stage and, if it likes, state that checkpoints keep.
 ///
 /// In one call of `run` the engine uses an attachment in this order: [`restore`](Self::restore),
-/// a load of its [`state`](Self::state), [`start`](Self::start), [`handle`](Self::handle) for each
-/// matching event, and [`finish`](Self::finish).
+/// a load of its [`state`](Self::state), [`resume`](Self::resume), [`start`](Self::start),
+/// [`handle`](Self::handle) for each matching event, and [`finish`](Self::finish).
 ///
 /// ```
 /// use firebox_core::{Backend, Host, Persist, Result};
@@ -94,9 +94,16 @@ pub trait Attachment<B, U, T, O> {
     }
 
     /// For a store of snapshots: the one to go on from, if any. It is asked before each run that
-    /// does not continue an interrupt, and loads the user's state itself.
+    /// does not continue an interrupt. The store loads the user's state itself, best in
+    /// [`resume`](Self::resume), so that a snapshot which the engine refuses changes nothing.
     fn restore(&mut self, cx: &mut Cx<'_, B, U, T, O>) -> Result<Option<Restored>> {
         Ok(None)
+    }
+
+    /// Is called once the engine has accepted a snapshot and loaded the attachments' state: first on
+    /// the store that gave it, and then on the others.
+    fn resume(&mut self, cx: &mut Cx<'_, B, U, T, O>) -> Result<()> {
+        Ok(())
     }
 
     /// For a store of snapshots: takes one that [`Cx::request_snapshot`] asked for, on all ranks at
@@ -106,7 +113,7 @@ pub trait Attachment<B, U, T, O> {
     }
 
     /// For a store of snapshots: lets go of what [`restore`](Self::restore) took, such as a lock.
-    /// It is the last call of each `run`, even of one that was refused before `start`.
+    /// It is the last call of each `run`, even of one that was refused or that panicked.
     fn release(&mut self) {}
 }
 

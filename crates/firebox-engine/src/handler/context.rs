@@ -1,12 +1,12 @@
 use std::fmt;
 
+use firebox_core::internal::run::RunIdentity;
 use firebox_core::{Error, Result, Value, ensure};
 use firebox_dist::Communicator;
 use firebox_events::{Event, HandlerId, Trigger};
 
-use crate::hooks::Hooks;
-use crate::requests::{Ending, Requests, Termination};
-use crate::{Data, IntoData, Metrics, State, Stream};
+use crate::state::requests::{Ending, Requests};
+use crate::{Data, IntoData, Metrics, Position, State, Stream};
 
 /// What the engine lends to the step and to each handler in turn.
 ///
@@ -32,7 +32,7 @@ pub struct Cx<'a, B, U, T, O> {
     /// The state that was given to the engine: usually a learner.
     pub user: &'a mut U,
     pub(crate) run: &'a mut Run<B, T>,
-    pub(crate) hooks: &'a (dyn Hooks<B, U, T, O> + 'a),
+    pub(crate) handlers: &'a (dyn Dispatch<B, U, T, O> + 'a),
     pub(crate) batch: Option<&'a T>,
     pub(crate) output: Option<&'a O>,
     pub(crate) call: Call<'a>,
@@ -49,6 +49,23 @@ pub(crate) struct Run<B, T> {
     pub(crate) new_batch: Option<T>,
     pub(crate) new_data: Option<Data<'static, T>>,
     pub(crate) data_to_reopen: Option<Data<'static, T>>,
+    /// Set by a store of snapshots.
+    pub(crate) identity: Option<RunIdentity>,
+    pub(crate) trains_nothing: bool,
+}
+
+/// The registry as a `Cx` sees it, without the lifetime of its closures.
+pub(crate) trait Dispatch<B, U, T, O> {
+    fn fire_nested(&self, outer: &mut Cx<'_, B, U, T, O>, event: Event) -> Result<()>;
+    fn settle(&self, state: &mut State) -> Result<()>;
+    fn disable(&self, id: HandlerId) -> bool;
+}
+
+impl<B, T> Run<B, T> {
+    pub(crate) fn first_position(&self, in_lockstep: bool) -> Position {
+        let (rank, world_size) = (self.communicator.rank(), self.communicator.size());
+        Position { seed: self.state.seed, rank, world_size, in_lockstep, ..Position::default() }
+    }
 }
 
 /// Who is being called, and why.
@@ -133,7 +150,7 @@ impl<'a, B, U, T, O> Cx<'a, B, U, T, O> {
     /// The latest value of every metric. This does the device reads that have been put off, so
     /// call it only when the values are needed.
     pub fn metrics(&mut self) -> Result<&Metrics> {
-        self.hooks.settle(&mut self.run.state)?;
+        self.handlers.settle(&mut self.run.state)?;
         Ok(&self.run.state.metrics)
     }
 
@@ -154,18 +171,17 @@ impl<'a, B, U, T, O> Cx<'a, B, U, T, O> {
 impl<B, U, T, O> Cx<'_, B, U, T, O> {
     /// Ends the run: `TERMINATE` fires, then `COMPLETED`.
     pub fn terminate(&mut self) {
-        self.run.requests.terminate = Some(Termination::requested(Ending::WithEvent, None));
+        self.run.requests.request_termination(Ending::WithEvent, None);
     }
 
     /// Ends the run, for a reason that messages and checkpoints repeat.
     pub fn terminate_because(&mut self, reason: impl Into<String>) {
-        let termination = Termination::requested(Ending::WithEvent, Some(reason.into()));
-        self.run.requests.terminate = Some(termination);
+        self.run.requests.request_termination(Ending::WithEvent, Some(reason.into()));
     }
 
     /// Ends the run without `COMPLETED`.
     pub fn terminate_skipping_completed(&mut self) {
-        self.run.requests.terminate = Some(Termination::requested(Ending::WithoutEvent, None));
+        self.run.requests.request_termination(Ending::WithoutEvent, None);
     }
 
     /// Whether the end of the run has been requested.
@@ -235,30 +251,23 @@ impl<B, U, T, O> Cx<'_, B, U, T, O> {
         self.run.state.metrics.remove(name);
     }
 
-    /// Says whether metrics whose names begin with `prefix` are yet to come. While they are,
-    /// [`Metrics::check_name`] lets such names pass. Snapshots do not keep this.
-    #[doc(hidden)]
-    pub fn announce_metrics(&mut self, prefix: &str, are_to_come: bool) {
-        self.run.state.metrics.announce(prefix, are_to_come);
-    }
-
     /// Runs the handlers of a custom event at once. A handler that is running is passed over.
     pub fn fire(&mut self, event: Event) -> Result<()> {
         ensure!(!event.is_builtin(), "only the engine can fire `{event}`");
-        let hooks = self.hooks;
-        hooks.fire_nested(self, event)
+        let handlers = self.handlers;
+        handlers.fire_nested(self, event)
     }
 
     /// Stops calling a handler or an attachment, at once. Returns whether it was attached.
     pub fn remove_handler(&mut self, handler: impl Into<HandlerId>) -> bool {
-        self.hooks.disable(handler.into())
+        self.handlers.disable(handler.into())
     }
 
     /// Stops calling the handler that is running. Snapshots do not keep this: a resumed run has the
     /// handlers that its program attaches.
     pub fn remove_this_handler(&mut self) {
         if let Some(handler) = self.call.handler {
-            self.hooks.disable(handler);
+            self.handlers.disable(handler);
         }
     }
 }

@@ -4,15 +4,16 @@ use std::any::Any;
 use std::cell::RefMut;
 
 use firebox_core::{BoxError, Context, Result, scope};
-use firebox_events::{Event, HandlerId, Registry};
+use firebox_events::internal::Registry;
+use firebox_events::{Event, HandlerId};
 
-use crate::cx::Call;
+use super::context::{Call, Dispatch, Run};
 use crate::{Attachment, Cx, State};
 
 pub(crate) type Callback<'e, B, U, T, O> =
     Box<dyn FnMut(&mut Cx<'_, B, U, T, O>) -> Result<(), BoxError> + 'e>;
 
-pub(crate) struct Hook<'e, B, U, T, O> {
+pub(crate) struct Handler<'e, B, U, T, O> {
     pub(crate) name: String,
     pub(crate) body: Body<'e, B, U, T, O>,
 }
@@ -38,7 +39,7 @@ impl<B, U, T, O, A: Attachment<B, U, T, O> + Any> AnyAttachment<B, U, T, O> for 
     }
 }
 
-impl<B, U, T, O> Hook<'_, B, U, T, O> {
+impl<B, U, T, O> Handler<'_, B, U, T, O> {
     pub(crate) fn handle(&mut self, event: Event, cx: &mut Cx<'_, B, U, T, O>) -> Result<()> {
         let _scope = scope::enter(&self.name);
         let handled = match &mut self.body {
@@ -49,24 +50,25 @@ impl<B, U, T, O> Hook<'_, B, U, T, O> {
     }
 }
 
-/// An attachment on loan from the registry.
-pub(crate) struct Lent<'r, B, U, T, O> {
+/// An attachment, borrowed from the registry.
+pub(crate) struct AttachmentRef<'r, B, U, T, O> {
     pub(crate) id: HandlerId,
     pub(crate) name: RefMut<'r, String>,
     pub(crate) attachment: RefMut<'r, Box<dyn AnyAttachment<B, U, T, O>>>,
 }
 
-impl<'r, B, U, T, O> Lent<'r, B, U, T, O> {
+impl<'r, B, U, T, O> AttachmentRef<'r, B, U, T, O> {
     /// Finds an attachment even if a handler has removed it.
     pub(crate) fn by_id(
-        registry: &'r Registry<Hook<'_, B, U, T, O>>,
+        registry: &'r Registry<Handler<'_, B, U, T, O>>,
         id: HandlerId,
     ) -> Option<Self> {
         Self::new(id, registry.get_mut(id)?)
     }
 
-    fn new(id: HandlerId, hook: RefMut<'r, Hook<'_, B, U, T, O>>) -> Option<Self> {
-        let (name, body) = RefMut::map_split(hook, |hook| (&mut hook.name, &mut hook.body));
+    fn new(id: HandlerId, handler: RefMut<'r, Handler<'_, B, U, T, O>>) -> Option<Self> {
+        let (name, body) =
+            RefMut::map_split(handler, |handler| (&mut handler.name, &mut handler.body));
         let attachment = RefMut::filter_map(body, |body| match body {
             Body::Attached(attachment) => Some(attachment),
             Body::Plain(_) => None,
@@ -77,37 +79,50 @@ impl<'r, B, U, T, O> Lent<'r, B, U, T, O> {
 
 /// The attachments that are not running, in the order of their stages.
 pub(crate) fn attachments<'r, B, U, T, O>(
-    registry: &'r Registry<Hook<'_, B, U, T, O>>,
-) -> impl Iterator<Item = Lent<'r, B, U, T, O>> {
-    registry.idle().filter_map(|(id, hook)| Lent::new(id, hook))
+    registry: &'r Registry<Handler<'_, B, U, T, O>>,
+) -> impl Iterator<Item = AttachmentRef<'r, B, U, T, O>> {
+    registry.idle().filter_map(|(id, handler)| AttachmentRef::new(id, handler))
 }
 
-/// The registry as a `Cx` sees it, without the lifetime of its closures.
-pub(crate) trait Hooks<B, U, T, O> {
-    fn fire_nested(&self, outer: &mut Cx<'_, B, U, T, O>, event: Event) -> Result<()>;
-    fn settle(&self, state: &mut State) -> Result<()>;
-    fn disable(&self, id: HandlerId) -> bool;
-}
-
-impl<B, U, T, O> Hooks<B, U, T, O> for Registry<Hook<'_, B, U, T, O>> {
+impl<B, U, T, O> Dispatch<B, U, T, O> for Registry<Handler<'_, B, U, T, O>> {
     fn fire_nested(&self, cx: &mut Cx<'_, B, U, T, O>, event: Event) -> Result<()> {
         let count = cx.run.state.note_firing(event);
         let outer = cx.call;
-        let handled = self.matching(event, count).try_for_each(|(id, mut hook)| {
+        let handled = self.matching(event, count).try_for_each(|(id, mut handler)| {
             cx.call = Call { handler: Some(id), event: Some((event, count)), ..outer };
-            hook.handle(event, cx)
+            handler.handle(event, cx)
         });
         cx.call = outer;
         handled
     }
 
     fn settle(&self, state: &mut State) -> Result<()> {
-        attachments(self).try_for_each(|Lent { name, mut attachment, .. }| {
-            attachment.settle(state.stamped_metrics()).context(|| format!("`{name}` failed"))
+        attachments(self).try_for_each(|AttachmentRef { name, mut attachment, .. }| {
+            attachment.settle(state.metrics_on_demand()).context(|| format!("`{name}` failed"))
         })
     }
 
     fn disable(&self, id: HandlerId) -> bool {
         Registry::disable(self, id)
+    }
+}
+
+/// The engine's fields that a `Cx` borrows, apart from the handlers that get it.
+pub(crate) struct CxParts<B, U, T, O> {
+    pub(crate) user: U,
+    pub(crate) run: Run<B, T>,
+    pub(crate) batch: Option<T>,
+    pub(crate) output: Option<O>,
+}
+
+impl<B, U, T, O> CxParts<B, U, T, O> {
+    #[inline]
+    pub(crate) fn cx<'a>(
+        &'a mut self,
+        handlers: &'a Registry<Handler<'_, B, U, T, O>>,
+        call: Call<'a>,
+    ) -> Cx<'a, B, U, T, O> {
+        let Self { user, run, batch, output } = self;
+        Cx { user, run, handlers, batch: batch.as_ref(), output: output.as_ref(), call }
     }
 }

@@ -4,14 +4,16 @@ use firebox_core::{Backend, Error, Result, warning};
 use firebox_events::{ERROR, Event};
 
 use crate::Engine;
-use crate::cx::Call;
+use crate::data::reader::DataReader;
+use crate::handler::context::{Call, Run};
+use crate::handler::registry::CxParts;
 
 impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
     /// Where `event` is a constant and no handler is due, this comes to a few instructions.
     #[inline(always)]
     pub(crate) fn fire(&mut self, event: Event) -> Result<()> {
-        let count = self.lent.run.state.note_firing(event);
-        if self.hooks.may_match(event, count) {
+        let count = self.parts.run.state.note_firing(event);
+        if self.handlers.may_match(event, count) {
             return self.call_handlers(event, count, None);
         }
         Ok(())
@@ -19,12 +21,12 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
 
     /// Returns the error unless an `ERROR` handler recovers from it.
     pub(crate) fn offer_to_handlers(&mut self, error: Error) -> Result<()> {
-        self.lent.run.requests.recover = false;
-        let count = self.lent.run.state.note_firing(ERROR);
+        self.parts.run.requests.recover = false;
+        let count = self.parts.run.state.note_firing(ERROR);
         if let Err(second) = self.call_handlers(ERROR, count, Some(&error)) {
             return Err(error.context(format!("{second}, while handling this")));
         }
-        if !self.lent.run.requests.recover {
+        if !self.parts.run.requests.recover {
             return Err(error);
         }
         if let Err(apart) = self.meet(&format!("recovery from: {error}")) {
@@ -38,10 +40,11 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
     /// each have to clean up.
     fn call_handlers(&mut self, event: Event, count: u64, error: Option<&Error>) -> Result<()> {
         let mut result = Ok(());
-        for (id, mut hook) in self.hooks.matching(event, count) {
+        for (id, mut handler) in self.handlers.matching(event, count) {
             let call = Call { handler: Some(id), event: Some((event, count)), error };
-            let handled = hook.handle(event, &mut self.lent.cx(&self.hooks, call));
-            let applied = self.feed.apply_changes(&mut self.lent, self.settings.in_lockstep);
+            let handled = handler.handle(event, &mut self.parts.cx(&self.handlers, call));
+            let applied =
+                apply_changes(&mut self.parts, &mut self.reader, self.settings.in_lockstep);
             result = result.and(handled).and(applied);
             if result.is_err() && error.is_none() {
                 break;
@@ -52,6 +55,38 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
 
     #[inline]
     pub(crate) fn apply_changes(&mut self) -> Result<()> {
-        self.feed.apply_changes(&mut self.lent, self.settings.in_lockstep)
+        apply_changes(&mut self.parts, &mut self.reader, self.settings.in_lockstep)
     }
+}
+
+/// Carries out what the step or a handler has asked for through its `Cx`.
+#[inline]
+fn apply_changes<B, U, T, O>(
+    parts: &mut CxParts<B, U, T, O>,
+    reader: &mut DataReader<'_, T>,
+    in_lockstep: bool,
+) -> Result<()> {
+    if let Some(batch) = parts.run.new_batch.take() {
+        parts.batch = Some(batch);
+    }
+    if parts.run.new_data.is_some() || parts.run.data_to_reopen.is_some() {
+        switch_data(&mut parts.run, reader, in_lockstep)?;
+    }
+    Ok(())
+}
+
+#[cold]
+fn switch_data<B, T>(
+    run: &mut Run<B, T>,
+    reader: &mut DataReader<'_, T>,
+    in_lockstep: bool,
+) -> Result<()> {
+    if let Some(data) = run.new_data.take() {
+        reader.switch_now(data, run.first_position(in_lockstep))?;
+        run.state.data = reader.identity();
+    }
+    if let Some(data) = run.data_to_reopen.take() {
+        reader.switch_at_next_pass(data);
+    }
+    Ok(())
 }

@@ -1,42 +1,37 @@
 //! One call of `run`: how it begins, and what happens around the loop.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
+use firebox_core::internal::open_groups;
 use firebox_core::{Backend, Context, Error, Result, ensure, warning};
 use firebox_dist::World;
 use firebox_events::HandlerId;
 
-use crate::cx::Call;
-use crate::hooks::{Hooks, Lent, attachments};
-use crate::limit::Bound;
-use crate::phase::{Loop, Phase};
+use super::beginning::Beginning;
+use crate::handler::context::{Call, Dispatch};
+use crate::handler::registry::{AttachmentRef, attachments};
+use crate::state::limit::Bound;
+use crate::state::loop_state::{LoopState, Phase};
 use crate::{Data, Engine, Limit, Outcome, Refusal, Start};
-
-/// How a run begins, once nothing stands in its way.
-pub(crate) struct Beginning {
-    pub(crate) start: Start,
-    /// Attachments that a restored snapshot knows nothing of.
-    pub(crate) newcomers: Vec<HandlerId>,
-    /// Set if a restored run has nothing left to do.
-    pub(crate) outcome: Option<Outcome>,
-}
-
-impl From<Start> for Beginning {
-    fn from(start: Start) -> Self {
-        Self { start, newcomers: Vec::new(), outcome: None }
-    }
-}
 
 impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
     pub(crate) fn launch(&mut self, data: Option<Data<'e, T>>, limit: Limit) -> Result<Outcome> {
         let _span = tracing::info_span!("run").entered();
-        let result = self.begin(data, limit).and_then(|beginning| {
+        let result = catch_unwind(AssertUnwindSafe(|| {
+            let beginning = self.begin(data, limit)?;
             self.compare_plans()?;
             self.run_attached(&beginning)
+        }));
+        // A program may catch the panic and run again, so a store must let go of its lock.
+        attachments(&self.handlers).for_each(|mut found| found.attachment.release());
+        let result = result.unwrap_or_else(|panic| {
+            self.leave_loop(false);
+            resume_unwind(panic)
         });
-        attachments(&self.hooks).for_each(|mut lent| lent.attachment.release());
         if let Err(error) = &result
             && self.settings.in_lockstep
         {
-            self.lent.run.communicator.fail(&error.to_string());
+            self.parts.run.communicator.fail(&error.to_string());
         }
         result
     }
@@ -53,11 +48,11 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
         }
         limit.check().map_err(Error::new)?;
         if !self.at.is_paused
-            && let Some(saved) = self.ask_for_snapshot()?
+            && let Some(selected) = self.select_snapshot()?
         {
-            return self.restore(&saved, data, limit);
+            return self.restore(&selected, data, limit);
         }
-        let identity = data.as_ref().map_or_else(|| self.feed.identity(), Data::identity);
+        let identity = data.as_ref().map_or_else(|| self.reader.identity(), Data::identity);
         let start = self.plan(data, limit).map_err(|refusal| match refusal {
             Refusal::EmptyData => Error::new(refusal).context(format!("cannot run on {identity}")),
             _ => Error::new(refusal),
@@ -67,7 +62,7 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
 
     /// Decides between starting over and going on. Nothing changes before the last refusal.
     fn plan(&mut self, data: Option<Data<'e, T>>, limit: Limit) -> Result<Start, Refusal> {
-        let mut state = self.lent.run.state.clone();
+        let mut state = self.parts.run.state.clone();
         state.replace_bound(limit)?;
         let starts_over = state.bound.is_none() || state.is_done() && !self.at.is_paused;
         let held = state.epoch_length.filter(|&length| length > 0 && !starts_over);
@@ -78,15 +73,15 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
         };
         if starts_over {
             state.start_over(limit.bound.unwrap_or(Bound::Epochs(1)));
-            self.at = Loop::default();
-            self.feed.rewind();
+            self.at = LoopState::default();
+            self.reader.rewind();
         } else if !self.at.is_paused {
             let after_terminate = self.should_terminate() || self.at.owes_whole_epoch;
-            self.at = Loop::continuing(after_terminate, &state);
+            self.at = LoopState::continuing(after_terminate, &state);
         }
-        self.lent.run.state = state;
+        self.parts.run.state = state;
         if let Some(data) = data.filter(|_| !self.at.is_paused) {
-            self.feed.install(data);
+            self.reader.install(data);
         }
         Ok(if starts_over { Start::Fresh } else { Start::Continued })
     }
@@ -97,7 +92,8 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
         data: Option<&Data<'e, T>>,
         limit: Limit,
     ) -> Result<Option<u64>, Refusal> {
-        let Some(data) = data.or(self.feed.data()).filter(|_| limit.epoch_length.is_none()) else {
+        let Some(data) = data.or(self.reader.data()).filter(|_| limit.epoch_length.is_none())
+        else {
             return Ok(limit.epoch_length);
         };
         if data.is_none {
@@ -114,20 +110,34 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
 
     /// Runs the loop between the attachments' `start` and `finish`.
     fn run_attached(&mut self, beginning: &Beginning) -> Result<Outcome> {
-        self.lent.run.state.data = self.feed.identity();
+        self.parts.run.state.data = self.reader.identity();
+        self.parts.run.trains_nothing = beginning.outcome.is_some();
+        let groups = open_groups::Tracker::start();
         let mut started = Vec::new();
         let result = self.start_attachments(beginning, &mut started).and_then(|()| {
-            let outcome = beginning.outcome.map_or_else(|| self.drive(), Ok)?;
-            self.hooks.settle(&mut self.lent.run.state)?;
+            let outcome = beginning.outcome.map_or_else(|| self.run_loop(), Ok)?;
+            self.handlers.settle(&mut self.parts.run.state)?;
             Ok(outcome)
         });
-        self.lent.run.state.stop_clocks();
-        self.at.is_paused = matches!(result, Ok(Outcome::Interrupted));
-        if !self.at.is_paused {
+        self.leave_loop(matches!(result, Ok(Outcome::Interrupted)));
+        let result = self.finish_attachments(&started, result);
+        let has_ended = matches!(result, Ok(Outcome::Finished | Outcome::Terminated));
+        if has_ended && groups.has_open_group() && self.parts.run.communicator.rank() == 0 {
+            warning!(
+                "the run ended with accumulated gradients that were never applied: make the engine \
+                 with `trainer`, attach `Optimize`, or call the learner's `flush` on `COMPLETED`"
+            );
+        }
+        result
+    }
+
+    fn leave_loop(&mut self, is_paused: bool) {
+        self.parts.run.state.stop_clocks();
+        self.at.is_paused = is_paused;
+        if !is_paused {
             self.at.phase = Phase::Start;
             self.release();
         }
-        self.finish_attachments(&started, result)
     }
 
     fn start_attachments(
@@ -135,10 +145,10 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
         beginning: &Beginning,
         started: &mut Vec<HandlerId>,
     ) -> Result<()> {
-        for Lent { id, name, mut attachment } in attachments(&self.hooks) {
+        for AttachmentRef { id, name, mut attachment } in attachments(&self.handlers) {
             let start =
                 if beginning.newcomers.contains(&id) { Start::Fresh } else { beginning.start };
-            let mut cx = self.lent.cx(&self.hooks, Call::without_event(id));
+            let mut cx = self.parts.cx(&self.handlers, Call::without_event(id));
             attachment.start(&mut cx, start).context(|| format!("`{name}` cannot start"))?;
             started.push(id);
         }
@@ -153,10 +163,12 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
         mut result: Result<Outcome>,
     ) -> Result<Outcome> {
         for &id in started {
-            let Some(Lent { name, mut attachment, .. }) = Lent::by_id(&self.hooks, id) else {
+            let Some(AttachmentRef { name, mut attachment, .. }) =
+                AttachmentRef::by_id(&self.handlers, id)
+            else {
                 continue;
             };
-            let mut cx = self.lent.cx(&self.hooks, Call::without_event(id));
+            let mut cx = self.parts.cx(&self.handlers, Call::without_event(id));
             let finished = attachment.finish(&mut cx, result.as_ref().copied());
             match finished.context(|| format!("`{name}` cannot finish")) {
                 Err(error) if result.is_err() => warning!("{error}"),

@@ -6,10 +6,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::Engine;
-use crate::limit::Bound;
-use crate::requests::Requests;
+use crate::state::limit::Bound;
+use crate::state::requests::Requests;
 
-/// One rank's word at a check.
+/// What one rank tells the others at a check: where it is, and what it has been asked to do.
 #[derive(Serialize, Deserialize)]
 struct Vote {
     point: (u64, u64),
@@ -39,8 +39,8 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
                 None => "has no limit".into(),
             },
         ];
-        let communicator = &self.lent.run.communicator;
-        let all = all_gather(communicator, "the start of a run", &(plan, self.feed.identity()))?;
+        let communicator = &self.parts.run.communicator;
+        let all = all_gather(communicator, "the start of a run", &(plan, self.reader.identity()))?;
         let Some((first_plan, first_data)) = all.first() else { return Ok(()) };
         for (rank, (plan, data)) in all.iter().enumerate() {
             for (first, other) in first_plan.iter().zip(plan) {
@@ -63,9 +63,9 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
             return Ok(());
         }
         let point = (self.state().epoch, self.state().iteration);
-        let requests = std::mem::take(&mut self.lent.run.requests);
+        let requests = std::mem::take(&mut self.parts.run.requests);
         let Requests { interrupt, snapshot, .. } = requests;
-        let (own, run) = (Vote { point, requests, interrupt, snapshot }, &mut self.lent.run);
+        let (own, run) = (Vote { point, requests, interrupt, snapshot }, &mut self.parts.run);
         let votes = all_gather(&run.communicator, "requests", &own)?;
         for (rank, vote) in votes.into_iter().enumerate() {
             let (epoch, iteration) = vote.point;
@@ -76,7 +76,10 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
                 run.state.point()
             );
             let agreed = &mut run.requests;
-            agreed.terminate = agreed.terminate.take().or(vote.requests.terminate);
+            match (&mut agreed.terminate, vote.requests.terminate) {
+                (Some(first), Some(other)) => first.absorb(other),
+                (first, other) => *first = first.take().or(other),
+            }
             agreed.terminate_epoch = agreed.terminate_epoch.or(vote.requests.terminate_epoch);
             agreed.interrupt |= vote.interrupt;
             agreed.snapshot |= vote.snapshot;
@@ -86,7 +89,7 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
 
     /// Fails, saying which rank is where, unless all of them have come to `place`.
     pub(crate) fn meet(&self, place: &str) -> Result<()> {
-        if self.settings.in_lockstep { self.lent.run.communicator.barrier(place) } else { Ok(()) }
+        if self.settings.in_lockstep { self.parts.run.communicator.barrier(place) } else { Ok(()) }
     }
 }
 

@@ -4,21 +4,23 @@ use firebox_core::{Backend, Error, Result, bail, scope, warning};
 use firebox_events::Event;
 use firebox_events::builtin::*;
 
-use crate::cx::{Call, Run};
-use crate::limit::Bound;
-use crate::phase::{Boundary, Flow, Phase};
+use crate::handler::context::{Call, Run};
 use crate::random::{DeviceSeeds, Draws};
-use crate::requests::{Ending, Termination};
-use crate::{Engine, Outcome, Position, Stopwatch};
+use crate::state::boundary::Boundary;
+use crate::state::limit::Bound;
+use crate::state::loop_state::{Flow, Phase};
+use crate::state::requests::{Ending, Termination};
+use crate::state::stopwatch::Stopwatch;
+use crate::{Engine, Outcome, Position};
 
 /// Under an iteration limit nothing else ends a run whose data has dried up. A few empty epochs
 /// are let through, because a handler may yet bring new data.
 const MAX_EMPTY_EPOCHS: u32 = 16;
 
 impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
-    pub(crate) fn drive(&mut self) -> Result<Outcome> {
+    pub(crate) fn run_loop(&mut self) -> Result<Outcome> {
         if self.at.is_paused {
-            self.lent.run.state.resume_clocks(self.at.phase.is_in_epoch());
+            self.parts.run.state.resume_clocks(self.at.phase.is_in_epoch());
         }
         self.prepare_seeds();
         loop {
@@ -63,20 +65,21 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
             Phase::EndIteration => Ok(self.end_iteration()),
             Phase::CutEpoch => self.cut_epoch(),
             Phase::EndEpoch => self.end_epoch(),
-            Phase::Terminate => self.fire(TERMINATE).map(|()| Flow::Go(Phase::Complete)),
+            Phase::Terminate => self.fire_closing(TERMINATE).map(|()| Flow::Go(Phase::Complete)),
             Phase::Complete => self.complete(),
         }
     }
 
     fn start(&mut self) -> Result<Flow> {
-        self.hooks.forget_matches();
-        self.lent.run.state.start_clocks();
+        self.handlers.forget_matches();
+        self.parts.run.state.start_clocks();
         let (boundary, requests) = self.at.restored.take().unwrap_or_default();
         if boundary == Boundary::Iteration {
-            self.lent.run.state.epoch_clock = Stopwatch::started();
+            self.parts.run.state.epoch_clock = Stopwatch::started();
         }
-        self.lent.run.requests = requests;
+        self.parts.run.requests = requests;
         self.reseed(Draws::Run);
+        self.parts.run.state.note_update();
         self.fire(STARTED)?;
         self.check(match boundary {
             Boundary::Epoch => Phase::NextEpoch,
@@ -90,7 +93,7 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
         if self.state().is_done() || self.should_terminate() && !self.settings.in_lockstep {
             return Ok(Flow::Go(Phase::Complete));
         }
-        let state = &mut self.lent.run.state;
+        let state = &mut self.parts.run.state;
         if let Some(Bound::Iterations(limit)) = state.bound
             && self.at.empty_epochs >= MAX_EMPTY_EPOCHS
         {
@@ -115,7 +118,7 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
 
     fn open_data(&mut self) -> Result<Flow> {
         self.at.owes_whole_epoch = false;
-        if !self.feed.is_open() {
+        if !self.reader.is_open() {
             self.reopen_data()?;
         }
         Ok(Flow::Go(Phase::AnnounceFetch))
@@ -123,14 +126,17 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
 
     fn reopen_data(&mut self) -> Result<()> {
         let _scope = scope::enter(scope::DATA);
-        self.feed.open_next_pass(self.first_position())?;
-        self.lent.run.state.data = self.feed.identity();
+        self.heartbeat.beat(true);
+        let opened = self.reader.open_next_pass(self.first_position());
+        self.heartbeat.beat(false);
+        opened?;
+        self.parts.run.state.data = self.reader.identity();
         Ok(())
     }
 
     #[inline]
     fn announce_fetch(&mut self) -> Result<Flow> {
-        self.lent.batch = None;
+        self.parts.batch = None;
         self.fire_if_there_is_data(GET_BATCH_STARTED, Phase::Fetch)
     }
 
@@ -139,26 +145,30 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
         self.reseed(Draws::Fetch);
         let batch = {
             let _scope = scope::enter(scope::DATA);
-            self.feed.next()
+            self.heartbeat.beat(true);
+            self.reader.next()
         };
+        self.heartbeat.beat(false);
         let batch = batch.map_err(|error| self.failure("cannot fetch a batch after", error))?;
         let Some(batch) = batch else { return self.run_out() };
-        self.lent.batch = Some(batch);
-        self.lent.run.batch_size = self.feed.batch_size();
-        self.lent.output = None;
+        self.parts.batch = Some(batch);
+        self.parts.run.batch_size = self.reader.batch_size();
+        self.parts.output = None;
         self.fire_if_there_is_data(GET_BATCH_COMPLETED, Phase::BeginIteration)
     }
 
     #[cold]
     fn run_out(&mut self) -> Result<Flow> {
-        let is_shard = self.lent.run.communicator.size() > 1 && !self.settings.in_lockstep;
-        let state = &mut self.lent.run.state;
+        let is_shard = self.parts.run.communicator.size() > 1 && !self.settings.in_lockstep;
+        let state = &mut self.parts.run.state;
         if state.epoch_length.is_none_or(|length| length == 0) {
             state.epoch_length = Some(state.iteration_in_epoch);
             if state.iteration_in_epoch == 0 && !is_shard {
                 warning!("the data has no batch for epoch {}", state.epoch);
             }
             self.meet("the end of the data")?;
+        } else if self.settings.makes_one_pass {
+            return Ok(Flow::Go(Phase::EndEpoch));
         } else if self.at.phase == Phase::Fetch {
             self.fire(DATA_EXHAUSTED)?;
             return self.check(Phase::Refetch);
@@ -175,8 +185,8 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
             return Ok(self.stop_at_limit());
         }
         self.at.empty_epochs = 0;
-        self.lent.run.state.iteration += 1;
-        self.lent.run.state.iteration_in_epoch += 1;
+        self.parts.run.state.iteration += 1;
+        self.parts.run.state.iteration_in_epoch += 1;
         self.fire(ITERATION_STARTED)?;
         self.check(Phase::Step)
     }
@@ -184,17 +194,19 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
     #[inline]
     fn step(&mut self) -> Result<Flow> {
         self.reseed(Draws::Step);
+        self.parts.run.state.note_update();
         let output = {
             let _span = tracing::trace_span!("step", iteration = self.state().iteration).entered();
             let _scope = scope::enter(scope::STEP);
-            let mut cx = self.lent.cx(&self.hooks, Call::default());
+            let mut cx = self.parts.cx(&self.handlers, Call::default());
             let Some(batch) = cx.batch else { bail!("the step has no batch") };
             (self.step)(&mut cx, batch)
         };
         self.apply_changes()?;
         let output =
             output.map_err(|error| self.failure("the step failed at", Error::new(error)))?;
-        self.lent.output = Some(output);
+        self.parts.output = Some(output);
+        self.parts.run.state.note_step();
         self.fire(ITERATION_COMPLETED)?;
         self.check(Phase::EndIteration)
     }
@@ -214,22 +226,22 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
     }
 
     fn stop_at_limit(&mut self) -> Flow {
-        self.lent.run.requests.terminate = Some(Termination::AT_LIMIT);
+        self.parts.run.requests.terminate = Some(Termination::at_limit());
         Flow::Go(Phase::Terminate)
     }
 
     fn cut_epoch(&mut self) -> Result<Flow> {
-        self.fire(TERMINATE_EPOCH)?;
+        self.fire_closing(TERMINATE_EPOCH)?;
         self.reopen_data()?;
         Ok(Flow::Go(Phase::EndEpoch))
     }
 
     fn end_epoch(&mut self) -> Result<Flow> {
-        if self.lent.run.requests.terminate_epoch.take() != Some(Ending::WithoutEvent) {
+        if self.parts.run.requests.terminate_epoch.take() != Some(Ending::WithoutEvent) {
             self.reseed(Draws::EpochEnd);
-            self.fire(EPOCH_COMPLETED)?;
+            self.fire_closing(EPOCH_COMPLETED)?;
         }
-        let state = &mut self.lent.run.state;
+        let state = &mut self.parts.run.state;
         state.epoch_clock.stop();
         tracing::debug!(time = ?state.epoch_clock.read(), "epoch {} completed", state.epoch);
         self.check(Phase::NextEpoch)
@@ -237,19 +249,25 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
 
     fn complete(&mut self) -> Result<Flow> {
         self.agree()?;
-        let termination = self.lent.run.requests.terminate.as_ref();
+        let termination = self.parts.run.requests.terminate.as_ref();
         if termination.is_none_or(|termination| termination.ending == Ending::WithEvent) {
             self.reseed(Draws::Run);
-            self.fire(COMPLETED)?;
+            self.fire_closing(COMPLETED)?;
         }
         self.agree()?;
-        let outcome = match &self.lent.run.requests.terminate {
+        let outcome = match &self.parts.run.requests.terminate {
             Some(termination) if !termination.is_at_limit => Outcome::Terminated,
             _ => Outcome::Finished,
         };
         self.take_requested_snapshot(self.at.boundary, Some(outcome))?;
         tracing::debug!(?outcome, "the run ended at {}", self.state().point());
         Ok(Flow::Return(outcome))
+    }
+
+    /// Fires an event on which a learner applies what is left of a group of gradients.
+    fn fire_closing(&mut self, event: Event) -> Result<()> {
+        self.parts.run.state.note_update();
+        self.fire(event)
     }
 
     #[cold]
@@ -259,7 +277,7 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
 
     #[inline(always)]
     fn fire_if_there_is_data(&mut self, event: Event, next: Phase) -> Result<Flow> {
-        if self.feed.is_dataless() {
+        if self.reader.is_dataless() {
             return Ok(Flow::Go(next));
         }
         self.fire(event)?;
@@ -267,7 +285,7 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
     }
 
     fn prepare_seeds(&mut self) {
-        let Run { state, communicator, .. } = &self.lent.run;
+        let Run { state, communicator, .. } = &self.parts.run;
         self.at.seeds = DeviceSeeds::new(state.seed, communicator.rank(), state.epoch);
     }
 
@@ -275,11 +293,11 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
     #[inline]
     fn reseed(&self, draws: Draws) {
         if self.settings.reseeds {
-            self.lent.run.backend.seed(self.at.seeds.get(draws, self.state().iteration));
+            self.parts.run.backend.seed(self.at.seeds.get(draws, self.state().iteration));
         }
     }
 
     pub(crate) fn first_position(&self) -> Position {
-        self.lent.run.first_position(self.settings.in_lockstep)
+        self.parts.run.first_position(self.settings.in_lockstep)
     }
 }

@@ -1,77 +1,85 @@
-//! Going on from a snapshot.
+//! Going on from a snapshot: select, validate, then apply.
+//!
+//! A store selects the snapshot in [`Attachment::restore`](crate::Attachment::restore). The engine
+//! compares it with this run, loads the attachments and opens the data. Only then does the store
+//! load the user's state, in [`Attachment::resume`](crate::Attachment::resume).
 
 use firebox_core::{Backend, Context, Error, Record, Result, bail, ensure, warning};
-use firebox_events::HandlerId;
+use firebox_events::{ERROR, HandlerId};
 
-use crate::cx::Call;
-use crate::hooks::{Lent, attachments};
-use crate::launch::Beginning;
-use crate::phase::Loop;
-use crate::requests::Requests;
-use crate::snapshot::{ATTACHMENTS, LOOP, SavedLoop};
-use crate::{Data, Engine, Limit, Outcome, Start, State};
+use super::beginning::Beginning;
+use crate::handler::context::Call;
+use crate::handler::registry::{AttachmentRef, attachments};
+use crate::snapshot::{ATTACHMENTS, DATA, LOOP, SavedLoop};
+use crate::state::loop_state::LoopState;
+use crate::state::requests::Requests;
+use crate::{Data, Engine, Limit, Outcome, Restored, Start, State};
 
-/// The [records](crate::Snapshot::record) of a snapshot to go on from.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub enum Restored {
-    /// This rank's record, from a run with as many ranks as this one.
-    Own(Record),
-    /// Each rank's record, from a run with another number of ranks.
-    OtherRanks(Vec<Record>),
+/// The snapshot that a store has selected.
+pub(super) struct Selected {
+    store: HandlerId,
+    restored: Restored,
 }
 
 impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
-    pub(crate) fn ask_for_snapshot(&mut self) -> Result<Option<Restored>> {
-        for Lent { id, mut attachment, .. } in attachments(&self.hooks) {
-            let mut cx = self.lent.cx(&self.hooks, Call::without_event(id));
-            if let Some(saved) = attachment.restore(&mut cx)? {
-                return Ok(Some(saved));
+    pub(super) fn select_snapshot(&mut self) -> Result<Option<Selected>> {
+        self.parts.run.identity = None;
+        for AttachmentRef { id, mut attachment, .. } in attachments(&self.handlers) {
+            let mut cx = self.parts.cx(&self.handlers, Call::without_event(id));
+            if let Some(restored) = attachment.restore(&mut cx)? {
+                return Ok(Some(Selected { store: id, restored }));
             }
         }
         Ok(None)
     }
 
-    pub(crate) fn restore(
+    pub(super) fn restore(
         &mut self,
-        saved: &Restored,
+        selected: &Selected,
         data: Option<Data<'e, T>>,
         limit: Limit,
     ) -> Result<Beginning> {
-        let restored = self.try_restore(saved, data, limit);
-        restored.inspect_err(|_| self.release()).context(|| "cannot resume from the checkpoint")
+        let before = (self.state().clone(), self.parts.run.requests.clone());
+        let restored = self.try_restore(selected, data, limit);
+        if restored.is_err() {
+            (self.parts.run.state, self.parts.run.requests) = before;
+            self.release();
+        }
+        restored.context(|| "cannot resume from the checkpoint")
     }
 
     fn try_restore(
         &mut self,
-        saved: &Restored,
+        Selected { store, restored }: &Selected,
         data: Option<Data<'e, T>>,
         limit: Limit,
     ) -> Result<Beginning> {
-        let records: Vec<&Record> = match saved {
-            Restored::Own(record) => vec![record],
-            Restored::OtherRanks(records) => records.iter().collect(),
-        };
-        let Some(first) = records.first() else { bail!("it holds no rank's state") };
+        let Some(first) = restored.records().first() else { bail!("it holds no rank's state") };
         let stored: SavedLoop = first.get(LOOP)?;
-        let state = self.restored_state(&stored, data.as_ref(), limit)?;
-        let newcomers = self.load_attachments(&records, matches!(saved, Restored::Own(_)))?;
-
-        self.lent.run.state = state;
+        self.parts.run.state = self.restored_state(&stored, data.as_ref(), limit)?;
+        let newcomers = self.load_attachments(restored)?;
         if let Some(data) = data {
-            self.feed.install(data);
+            self.reader.install(data);
         }
-        let outcome = match stored.ended {
+        let mut outcome = match stored.ended {
             Some(Outcome::Finished) if !self.state().has_reached_limit(stored.boundary) => None,
             ended => ended,
         };
-        if outcome.is_some() {
-            self.lent.run.requests = stored.requests;
-        } else {
-            let requests =
-                if stored.ended.is_some() { Requests::default() } else { stored.requests };
-            self.at = Loop::restoring(stored.boundary, requests);
-            self.feed.seek(stored.cursor, self.first_position())?;
+        if outcome.is_none() {
+            self.reopen_saved_data(&stored, restored)?;
+        }
+
+        let is_extended = outcome.is_none() && stored.ended.is_some();
+        self.parts.run.requests =
+            if is_extended { Requests::default() } else { stored.requests.clone() };
+        self.resume_attachments(*store)?;
+        let mut boundary = stored.boundary;
+        if outcome == Some(Outcome::Terminated) && !self.should_terminate() {
+            (outcome, boundary) = (None, stored.boundary_of_termination());
+            self.reopen_saved_data(&stored, restored)?;
+        }
+        if outcome.is_none() {
+            self.at = LoopState::restoring(boundary, std::mem::take(&mut self.parts.run.requests));
         }
         Ok(Beginning { start: Start::Restored, newcomers, outcome })
     }
@@ -86,7 +94,7 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
         let mut state = self.state().clone();
         let seed = state.seed;
         ensure!(stored.seed == seed, "it was made with seed {}, not {seed}", stored.seed);
-        let identity = data.map_or_else(|| self.feed.identity(), Data::identity);
+        let identity = data.map_or_else(|| self.reader.identity(), Data::identity);
         let was_switched = stored.cursor.was_switched;
         ensure!(
             stored.data == identity,
@@ -110,16 +118,19 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
         state.firings = stored.firings.clone();
         state.metrics = stored.metrics.clone();
         state.restored_from = Some(stored.iteration);
+        state.note_step();
+        state.note_update();
         state.replace_bound(limit).map_err(Error::new)?;
         Ok(state)
     }
 
     /// Returns the attachments that have state but none in the snapshot.
-    fn load_attachments(&mut self, records: &[&Record], is_own: bool) -> Result<Vec<HandlerId>> {
-        let stored: Vec<_> = records.iter().map(|r| r.child(ATTACHMENTS)).collect::<Result<_>>()?;
-        let mut unclaimed: Vec<_> = stored[0].children().keys().collect();
+    fn load_attachments(&mut self, restored: &Restored) -> Result<Vec<HandlerId>> {
+        let stored = restored.below(ATTACHMENTS)?;
+        let names = stored.records().first().map(Record::children);
+        let mut unclaimed = Vec::from_iter(names.into_iter().flat_map(|names| names.keys()));
         let mut newcomers = Vec::new();
-        for Lent { id, name, mut attachment } in attachments(&self.hooks) {
+        for AttachmentRef { id, name, mut attachment } in attachments(&self.handlers) {
             let Some(state) = attachment.state() else { continue };
             let Some(index) = unclaimed.iter().position(|stored| **stored == *name) else {
                 warning!("the checkpoint has no state for `{name}`, which starts afresh");
@@ -127,16 +138,45 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
                 continue;
             };
             unclaimed.remove(index);
-            if is_own {
-                stored[0].load_part(&name, state)?;
-            } else {
-                let rank = self.lent.run.communicator.rank();
-                Record::load_part_from_ranks(&stored, rank, &name, state)?;
-            }
+            stored.load_part(&name, state, self.parts.run.communicator.rank())?;
         }
         for name in unclaimed {
             warning!("the checkpoint has state for `{name}`, which is not attached");
         }
         Ok(newcomers)
+    }
+
+    fn reopen_saved_data(&mut self, stored: &SavedLoop, restored: &Restored) -> Result<()> {
+        let first = self.first_position();
+        if let Restored::OtherRanks(records) = restored {
+            ensure!(
+                stored.iteration == 0 || self.reader.deals_shares(),
+                "it had {} ranks and this run has {}, but its data, {}, cannot be dealt out again; \
+                 resume on as many ranks, or use a `Loader`",
+                records.len(),
+                first.world_size,
+                stored.data
+            );
+        }
+        let is_saved = restored.records().iter().all(|record| record.child(DATA).is_ok());
+        match (self.reader.source_state(), is_saved) {
+            (Some(state), true) => restored.load_part(DATA, state, first.rank)?,
+            (Some(_), false) => warning!("the checkpoint has no state for the data's source"),
+            (None, true) => warning!("the checkpoint has state for a source that now has none"),
+            (None, false) => {}
+        }
+        let has_recovered = stored.firings.contains_key(ERROR.name());
+        self.reader.seek(stored.cursor.clone(), first, has_recovered)
+    }
+
+    /// The store comes first, so that the others find the user's state loaded.
+    fn resume_attachments(&mut self, store: HandlerId) -> Result<()> {
+        let mut ids = Vec::from_iter(attachments(&self.handlers).map(|found| found.id));
+        ids.sort_by_key(|&id| id != store);
+        for id in ids {
+            let Some(mut found) = AttachmentRef::by_id(&self.handlers, id) else { continue };
+            found.attachment.resume(&mut self.parts.cx(&self.handlers, Call::without_event(id)))?;
+        }
+        Ok(())
     }
 }

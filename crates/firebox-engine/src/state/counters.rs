@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::limit::Bound;
+use super::limit::Bound;
 use crate::{Limit, Refusal, State};
 
 /// An engine's bare counters and limit, for [`Engine::load_counters`](crate::Engine::load_counters).

@@ -1,10 +1,9 @@
 //! Where the loop stands. It is a state machine, so that it can pause anywhere and be saved
 //! between iterations.
 
-use serde::{Deserialize, Serialize};
-
+use super::boundary::Boundary;
+use super::requests::Requests;
 use crate::random::DeviceSeeds;
-use crate::requests::Requests;
 use crate::{Outcome, State};
 
 /// What the loop does next.
@@ -47,20 +46,9 @@ impl Phase {
     }
 }
 
-/// A point with no work half done, where a snapshot can be taken.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Boundary {
-    /// Between epochs.
-    #[default]
-    Epoch,
-    /// After an iteration; the epoch's closing event is still owed.
-    Iteration,
-}
-
 /// Where the loop stands.
 #[derive(Debug, Default)]
-pub(crate) struct Loop {
+pub(crate) struct LoopState {
     pub(crate) phase: Phase,
     pub(crate) is_paused: bool,
     /// The run before was terminated, so the next epoch is not shortened.
@@ -76,7 +64,7 @@ pub(crate) struct Loop {
     pub(crate) seeds: DeviceSeeds,
 }
 
-impl Loop {
+impl LoopState {
     /// Goes on from bare counters.
     pub(crate) fn continuing(after_terminate: bool, state: &State) -> Self {
         let length = state.epoch_length.filter(|_| !after_terminate);

@@ -22,9 +22,15 @@ pub struct Metrics {
     /// The epoch and the iteration that new values get.
     #[serde(skip)]
     now: (u64, u64),
+    /// Whether new values come because someone looks.
+    #[serde(skip)]
+    is_on_demand: bool,
     /// The beginnings of names that have been announced.
     #[serde(skip)]
     announced: BTreeSet<String>,
+    /// On what data the metrics with each beginning are measured.
+    #[serde(skip)]
+    bases: BTreeMap<String, String>,
 }
 
 /// A metric's value, and when it was published.
@@ -39,6 +45,8 @@ pub struct Reading {
     pub iteration: u64,
     /// The [`Metrics::revision`] that it brought about.
     pub revision: u64,
+    #[serde(default)]
+    pub(crate) is_on_demand: bool,
 }
 
 impl Metrics {
@@ -78,6 +86,7 @@ impl Metrics {
     }
 
     /// A number that grows with each published value. Its size means nothing.
+    #[inline]
     pub fn revision(&self) -> u64 {
         self.revision
     }
@@ -90,8 +99,8 @@ impl Metrics {
     /// Publishes a value.
     pub fn set(&mut self, name: &str, value: impl Into<Value>) {
         self.revision += 1;
-        let (epoch, iteration) = self.now;
-        let reading = Reading { value: value.into(), epoch, iteration, revision: self.revision };
+        let Self { now: (epoch, iteration), revision, is_on_demand, .. } = *self;
+        let reading = Reading { value: value.into(), epoch, iteration, revision, is_on_demand };
         match self.readings.get_mut(name) {
             Some(old) => *old = reading,
             None => {
@@ -119,10 +128,21 @@ impl Metrics {
         self.readings.clear();
         self.withdrawn.clear();
         self.announced.clear();
+        self.bases.clear();
     }
 
-    pub(crate) fn stamp(&mut self, epoch: u64, iteration: u64) {
-        self.now = (epoch, iteration);
+    pub(crate) fn stamp(&mut self, now: (u64, u64), is_on_demand: bool) {
+        (self.now, self.is_on_demand) = (now, is_on_demand);
+    }
+
+    pub(crate) fn set_basis(&mut self, prefix: &str, basis: &str) {
+        self.bases.insert(prefix.into(), basis.into());
+    }
+
+    /// The longest prefix that fits decides, and it sorts last.
+    pub(crate) fn basis(&self, name: &str) -> Option<&str> {
+        let mut bases = self.bases.iter();
+        bases.rfind(|(prefix, _)| name.starts_with(*prefix)).map(|(_, basis)| basis.as_str())
     }
 }
 

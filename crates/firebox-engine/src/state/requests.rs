@@ -1,11 +1,8 @@
-//! Requests to stop, pause or save, and the checks at which the loop acts on them.
+//! Requests to stop, pause or save.
 
-use firebox_core::{Backend, Result, warning};
-use firebox_events::INTERRUPT;
 use serde::{Deserialize, Serialize};
 
-use crate::phase::{Flow, Phase};
-use crate::{Engine, Outcome};
+use super::boundary::Boundary;
 
 /// What the step and the handlers have asked of the loop. A snapshot keeps the first two.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -33,64 +30,58 @@ pub(crate) struct Termination {
     pub(crate) ending: Ending,
     pub(crate) reason: Option<String>,
     pub(crate) is_at_limit: bool,
+    /// The reasons of other requests to end the run, which hold even if this one is withdrawn.
+    #[serde(default)]
+    other_reasons: Vec<Option<String>>,
+    /// Where the loop acted on it, if that was at a boundary.
+    #[serde(default)]
+    pub(crate) boundary: Option<Boundary>,
 }
 
 impl Termination {
-    pub(crate) const AT_LIMIT: Self =
-        Self { ending: Ending::WithEvent, reason: None, is_at_limit: true };
+    pub(crate) fn at_limit() -> Self {
+        Self { is_at_limit: true, ..Self::new(Ending::WithEvent, None) }
+    }
 
-    pub(crate) fn requested(ending: Ending, reason: Option<String>) -> Self {
-        Self { ending, reason, is_at_limit: false }
+    fn new(ending: Ending, reason: Option<String>) -> Self {
+        Self { ending, reason, is_at_limit: false, other_reasons: Vec::new(), boundary: None }
+    }
+
+    /// Notes that `other` also asked for the end.
+    pub(crate) fn absorb(&mut self, other: Self) {
+        let reasons = other.other_reasons.into_iter();
+        for reason in reasons.chain((!other.is_at_limit).then_some(other.reason)) {
+            if reason != self.reason && !self.other_reasons.contains(&reason) {
+                self.other_reasons.push(reason);
+            }
+        }
     }
 }
 
 impl Requests {
+    /// The latest request says how the run ends, and why.
+    pub(crate) fn request_termination(&mut self, ending: Ending, reason: Option<String>) {
+        let earlier = self.terminate.take();
+        let latest = self.terminate.insert(Termination::new(ending, reason));
+        if let Some(earlier) = earlier {
+            latest.boundary = earlier.boundary;
+            latest.absorb(earlier);
+        }
+    }
+
+    pub(crate) fn withdraw_termination(&mut self, is_withdrawn: impl Fn(&str) -> bool) {
+        let Some(mut termination) = self.terminate.take() else { return };
+        let reasons = &mut termination.other_reasons;
+        reasons.push(termination.reason.take());
+        reasons.retain(|reason| !reason.as_deref().is_some_and(&is_withdrawn));
+        self.terminate = reasons.pop().map(|reason| Termination { reason, ..termination });
+    }
+
     #[inline]
-    fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.terminate.is_none()
             && self.terminate_epoch.is_none()
             && !self.interrupt
             && !self.snapshot
-    }
-}
-
-impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
-    /// Acts on the first pending request, and without one goes on to `next`.
-    #[inline]
-    pub(crate) fn check(&mut self, next: Phase) -> Result<Flow> {
-        if self.lent.run.requests.is_empty() && !self.settings.in_lockstep {
-            return Ok(Flow::Go(next));
-        }
-        self.act_on_requests(next)
-    }
-
-    #[cold]
-    fn act_on_requests(&mut self, next: Phase) -> Result<Flow> {
-        self.at.phase = next;
-        // Ranks agree once an iteration, not at each of its four checks.
-        if self.settings.in_lockstep && next.boundary().is_none() && next != Phase::OpenData {
-            return Ok(Flow::Go(next));
-        }
-        self.agree()?;
-        if next == Phase::NextEpoch && self.lent.run.requests.terminate_epoch.take().is_some() {
-            warning!("there is no epoch to terminate between epochs");
-        }
-        if let Some(boundary) = next.boundary() {
-            let requests = &self.lent.run.requests;
-            let pauses = requests.terminate.is_none() && requests.interrupt;
-            self.take_requested_snapshot(boundary, pauses.then_some(Outcome::Interrupted))?;
-        }
-        let requests = &self.lent.run.requests;
-        if requests.terminate.is_some() {
-            Ok(Flow::Go(Phase::Terminate))
-        } else if requests.terminate_epoch.is_some() {
-            Ok(Flow::Go(Phase::CutEpoch))
-        } else if requests.interrupt {
-            self.fire(INTERRUPT)?;
-            self.lent.run.requests.interrupt = false;
-            Ok(Flow::Return(Outcome::Interrupted))
-        } else {
-            Ok(Flow::Go(next))
-        }
     }
 }

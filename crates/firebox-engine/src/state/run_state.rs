@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use firebox_events::{Counter, Event};
 
-use crate::limit::Bound;
-use crate::phase::Boundary;
-use crate::{Limit, Metrics, Refusal, Stopwatch};
+use super::boundary::Boundary;
+use super::limit::Bound;
+use super::stopwatch::Stopwatch;
+use crate::{Limit, Metrics, Refusal};
 
 /// The counters, limits, times and metrics of a run. `Display` prints one field a line.
 #[derive(Clone, Debug)]
@@ -21,6 +22,10 @@ pub struct State {
     pub(crate) last_event: Option<Event>,
     pub(crate) firings: BTreeMap<String, u64>,
     pub(crate) metrics: Metrics,
+    /// The epoch and the iteration of the latest step that was completed.
+    last_step: (u64, u64),
+    /// The revision of the metrics when the weights last had a chance to change.
+    pub(crate) revision_at_update: u64,
     pub(crate) epoch_clock: Stopwatch,
     run_clock: Stopwatch,
     has_started: bool,
@@ -119,6 +124,8 @@ impl State {
             last_event: None,
             firings: BTreeMap::new(),
             metrics: Metrics::default(),
+            last_step: (0, 0),
+            revision_at_update: 0,
             epoch_clock: Stopwatch::default(),
             run_clock: Stopwatch::default(),
             has_started: false,
@@ -134,6 +141,7 @@ impl State {
         self.restored_from = None;
         self.firings.clear();
         self.metrics.clear();
+        self.note_step();
     }
 
     /// Takes over the bound of `limit`, if both have one.
@@ -192,8 +200,26 @@ impl State {
 
     /// The metrics, ready to take values of this iteration.
     pub(crate) fn stamped_metrics(&mut self) -> &mut Metrics {
-        self.metrics.stamp(self.epoch, self.iteration);
+        self.metrics.stamp((self.epoch, self.iteration), false);
         &mut self.metrics
+    }
+
+    /// The metrics, ready to take values that were put off. Those belong to the latest step, not to
+    /// the moment at which someone happens to look.
+    pub(crate) fn metrics_on_demand(&mut self) -> &mut Metrics {
+        self.metrics.stamp(self.last_step, true);
+        &mut self.metrics
+    }
+
+    #[inline]
+    pub(crate) fn note_step(&mut self) {
+        self.last_step = (self.epoch, self.iteration);
+    }
+
+    /// The weights may change now, so the values so far are of earlier ones.
+    #[inline]
+    pub(crate) fn note_update(&mut self) {
+        self.revision_at_update = self.metrics.revision();
     }
 
     pub(crate) fn point(&self) -> String {

@@ -1,0 +1,7 @@
+//! Where batches come from.
+
+pub(crate) mod input;
+mod iterators;
+pub(crate) mod reader;
+mod skip;
+pub(crate) mod source;
