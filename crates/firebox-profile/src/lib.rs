@@ -31,7 +31,7 @@ mod record;
 mod summary;
 mod trace;
 
-pub use etdump::{EtDump, LoggedTensor, Run, TimedScope};
+pub use etdump::{Dropped, EtDump, LoggedTensor, Run, TimedScope};
 pub use program::Program;
-pub use record::{Dropped, Options, Profiler, Recording, Scope, SpanLayer, log_tensor, scope};
+pub use record::{Options, Profiler, Recording, Scope, SpanLayer, log_tensor, scope};
 pub use summary::{ScopeStats, Summary};

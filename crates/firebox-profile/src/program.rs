@@ -7,8 +7,7 @@ use std::path::Path;
 use firebox_core::internal::safetensors;
 use firebox_core::{Context, Result, Tensor, TensorOf, Weights, ensure};
 
-use crate::record::{Role, log_as};
-use crate::{Options, Profiler};
+use crate::record::{Options, Profiler, Role, log_as};
 
 /// The length of a safetensors header, and the longest header that the format allows.
 const MOST_HEADER_BYTES: u64 = 8 + 100_000_000;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use firebox_core::internal::text::printable;
 use firebox_core::scope::DATA;
 
-use crate::{Dropped, EtDump, TimedScope};
+use crate::etdump::{Dropped, EtDump, TimedScope};
 
 /// Where the time of a profile went. `Display` prints a table and the [verdict](Self::verdict).
 #[derive(Clone, Debug, PartialEq)]
@@ -40,6 +40,13 @@ pub struct ScopeStats {
     pub share: f64,
 }
 
+impl EtDump {
+    /// Where the time went.
+    pub fn summary(&self) -> Summary {
+        Summary::of(self)
+    }
+}
+
 #[derive(Default)]
 struct Tally {
     durations: Vec<Duration>,
@@ -50,7 +57,7 @@ struct Tally {
 }
 
 impl Summary {
-    pub(crate) fn of(dump: &EtDump) -> Self {
+    fn of(dump: &EtDump) -> Self {
         let mut tallies = HashMap::<_, Tally>::new();
         for (index, run) in dump.runs().enumerate() {
             let scopes = run.scopes();

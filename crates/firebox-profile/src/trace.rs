@@ -7,7 +7,7 @@ use std::time::Duration;
 use firebox_core::Result;
 use serde::Serialize;
 
-use crate::{EtDump, TimedScope};
+use crate::etdump::{EtDump, TimedScope};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -33,7 +33,14 @@ struct Args<'a> {
     run: &'a str,
 }
 
-pub(crate) fn write(dump: &EtDump, out: impl Write) -> Result<()> {
+impl EtDump {
+    /// Writes the scopes as a Chrome trace, which Perfetto opens.
+    pub fn write_trace(&self, out: impl Write) -> Result<()> {
+        write(self, out)
+    }
+}
+
+fn write(dump: &EtDump, out: impl Write) -> Result<()> {
     let runs: Vec<_> = dump.runs().map(|run| (run.name(), run.scopes())).collect();
     let starts = runs.iter().filter_map(|(_, scopes)| Some(scopes.first()?.start));
     let origin = starts.min().unwrap_or_default();

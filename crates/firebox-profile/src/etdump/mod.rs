@@ -2,6 +2,7 @@
 
 pub(crate) mod buffer;
 pub(crate) mod codec;
+mod dropped;
 mod flat;
 mod json;
 pub(crate) mod schema;
@@ -17,9 +18,9 @@ use std::time::Duration;
 use firebox_core::{Context, Result, ensure};
 
 use self::buffer::DebugBuffer;
+pub use self::dropped::Dropped;
 use self::schema::{ProfileEvent, Root, RunData, UNSET};
 pub use self::tensors::LoggedTensor;
-use crate::{Dropped, Summary, trace};
 
 /// A recorded profile, be it firebox's or ExecuTorch's: runs of events, and logged tensors.
 ///
@@ -111,11 +112,6 @@ impl EtDump {
         Dropped::noted_in(&self.root)
     }
 
-    /// Where the time went.
-    pub fn summary(&self) -> Summary {
-        Summary::of(self)
-    }
-
     /// Writes `{"etdump": ..., "debug_values": ...}`: the tables as ExecuTorch's deserializer
     /// gives them, and each debug event's value. Without a debug buffer there are no values.
     ///
@@ -123,11 +119,6 @@ impl EtDump {
     /// `"-Infinity"` among the values.
     pub fn write_json(&self, out: impl Write) -> Result<()> {
         json::write(&self.root, self.debug_buffer()?.as_ref(), out)
-    }
-
-    /// Writes the scopes as a Chrome trace, which Perfetto opens.
-    pub fn write_trace(&self, out: impl Write) -> Result<()> {
-        trace::write(self, out)
     }
 
     fn debug_buffer(&self) -> Result<Option<DebugBuffer>> {

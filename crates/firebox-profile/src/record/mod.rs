@@ -3,70 +3,26 @@
 mod files;
 mod layer;
 mod marks;
+mod options;
 mod recorder;
+mod shared;
 mod steps;
 mod store;
 
 use std::fmt;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
+use std::sync::Arc;
 
 use firebox_core::{Backend, Result, bail};
 
 pub use self::layer::SpanLayer;
 pub(crate) use self::marks::log_as;
 pub use self::marks::{Scope, log_tensor, scope};
+pub use self::options::Options;
 pub(crate) use self::recorder::Role;
 use self::recorder::{Active, Recorder};
-pub use self::store::Dropped;
-use self::store::Store;
-use crate::EtDump;
-use crate::etdump::codec;
-
-/// Whether to profile, and how much to keep.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Options {
-    is_enabled: bool,
-    debug_buffer_size: usize,
-    max_events: usize,
-}
-
-impl Options {
-    /// Enabled, with room for 64 MiB of tensors and for a million events.
-    pub fn new() -> Self {
-        Self { is_enabled: true, debug_buffer_size: 64 << 20, max_events: 1_000_000 }
-    }
-
-    /// Turns profiling on or off.
-    #[must_use]
-    pub fn enabled(self, is_enabled: bool) -> Self {
-        Self { is_enabled, ..self }
-    }
-
-    /// Whether profiling is on.
-    pub fn is_enabled(&self) -> bool {
-        self.is_enabled
-    }
-
-    /// The most bytes that logged tensors may take. Memory is taken only as they come.
-    #[must_use]
-    pub fn debug_buffer_size(self, bytes: usize) -> Self {
-        Self { debug_buffer_size: bytes, ..self }
-    }
-
-    /// The most scopes and tensors to keep, over all runs.
-    #[must_use]
-    pub fn max_events(self, events: usize) -> Self {
-        Self { max_events: events, ..self }
-    }
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self::new()
-    }
-}
+use self::shared::Shared;
+use crate::etdump::{Dropped, EtDump, codec};
 
 /// Records runs of scopes and tensors, and writes them as an ETDump.
 ///
@@ -89,30 +45,10 @@ impl Default for Options {
 #[derive(Clone)]
 pub struct Profiler(Option<Arc<Shared>>);
 
-struct Shared {
-    origin: Instant,
-    /// Waits for the device. A CPU backend has none.
-    sync: Option<Box<dyn Fn() -> Result<()> + Send + Sync>>,
-    store: Mutex<Store>,
-}
-
-impl Shared {
-    fn store(&self) -> MutexGuard<'_, Store> {
-        self.store.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
 impl Profiler {
     /// A profiler of work on `backend`. Unless that is a CPU, both ends of each scope wait for it.
     pub fn new<B: Backend>(backend: &B, options: Options) -> Self {
-        Self(options.is_enabled.then(|| {
-            let device = (!backend.is_cpu()).then(|| backend.clone());
-            Arc::new(Shared {
-                origin: Instant::now(),
-                sync: device.map(|device| Box::new(move || device.sync()) as _),
-                store: Mutex::new(Store::new(options)),
-            })
-        }))
+        Self(options.is_enabled().then(|| Arc::new(Shared::new(backend, options))))
     }
 
     /// Whether anything is recorded.

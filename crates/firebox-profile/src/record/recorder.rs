@@ -7,7 +7,8 @@ use std::sync::Arc;
 use firebox_core::scope::{self, FORWARD, Observation, Observer};
 use firebox_core::{Backend, Context, Error, Result, Tensor};
 
-use super::{Shared, steps};
+use super::shared::Shared;
+use super::steps::{self, Span};
 use crate::etdump::schema::{Bool, Event, Value, ValueType};
 
 /// The scope of the profiler's own copying of tensors.
@@ -17,14 +18,6 @@ thread_local! {
     // Apart from the recorder, because a thread-local without a destructor is cheaper to read.
     static IS_RECORDING: Cell<bool> = const { Cell::new(false) };
     static CURRENT: RefCell<Option<Rc<Recorder>>> = const { RefCell::new(None) };
-}
-
-/// A scope of the run. Spans are kept in the order of their starts.
-pub(super) struct Span {
-    pub(super) name: String,
-    pub(super) start: u64,
-    pub(super) end: u64,
-    pub(super) parent: Option<usize>,
 }
 
 /// What a logged tensor is to its run.

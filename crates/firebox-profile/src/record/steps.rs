@@ -4,7 +4,13 @@ use std::ops::Range;
 
 use firebox_core::scope::{BACKWARD, DATA, FORWARD, OPTIMIZER, STEP};
 
-use super::recorder::Span;
+/// A scope of the run. Spans are kept in the order of their starts.
+pub(super) struct Span {
+    pub(super) name: String,
+    pub(super) start: u64,
+    pub(super) end: u64,
+    pub(super) parent: Option<usize>,
+}
 
 /// In each `step` that has no `forward`, the time that leads up to each `backward`.
 ///
