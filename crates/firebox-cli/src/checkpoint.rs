@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use firebox_checkpoint::{Fault, Saved};
 use firebox_core::{Error, Result, ensure};
 
-use crate::TROUBLE;
+use crate::output::TROUBLE;
 
 /// Lists the checkpoints of a run, and checks every file against its checksum.
 ///

@@ -10,11 +10,12 @@ use firebox_dump::{Comparator, Report, Rules, Verdict};
 
 use self::input::Input;
 use self::page::Page;
+use crate::output::TROUBLE;
 
 /// Names the first tensor at which two runs diverge.
 ///
-/// Each side is a folder or a file: firebox's or SGLang's dumps, `torch.save` files, safetensors,
-/// `.npy`, `.npz`, or a profile with logged tensors.
+/// Each side is a folder or a file: firebox's or SGLang's dumps, `torch.save` files, pickles,
+/// safetensors, `.npy`, `.npz`, or a profile with logged tensors.
 #[derive(Debug, clap::Args)]
 #[command(
     allow_negative_numbers = true,
@@ -91,7 +92,7 @@ impl Compare {
         Ok(match report.verdict() {
             Verdict::Match => ExitCode::SUCCESS,
             Verdict::Mismatch => ExitCode::FAILURE,
-            _ => ExitCode::from(crate::TROUBLE),
+            _ => ExitCode::from(TROUBLE),
         })
     }
 

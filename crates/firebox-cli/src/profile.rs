@@ -8,6 +8,8 @@ use std::process::ExitCode;
 use firebox_core::{Context, Result, ensure};
 use firebox_profile::EtDump;
 
+use crate::output::complain;
+
 /// Shows where the time of a profile went. Reads the ETDump files of firebox and of ExecuTorch.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Profile {
@@ -39,7 +41,7 @@ impl Profile {
             if dump.debug_buffer_path().is_none()
                 && let Err(missing) = dump.tensors()
             {
-                eprintln!("warning: `debug_values` is empty: {missing}");
+                complain(format_args!("warning: `debug_values` is empty: {missing}"));
             }
             dump.write_json(out)?;
         } else {

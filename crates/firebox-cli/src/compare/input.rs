@@ -7,6 +7,8 @@ use firebox_core::{Context, Result, ensure};
 use firebox_dump::Side;
 use firebox_profile::EtDump;
 
+use crate::output::complain;
+
 pub(super) struct Input {
     pub side: Side,
     /// The files and folders that it is read from.
@@ -43,7 +45,7 @@ impl Input {
         let tensors = profile.tensors().context(|| &title)?;
         let dropped = profile.dropped();
         if dropped.tensors > 0 || dropped.events > 0 {
-            eprintln!("warning: {title} lacks what its profiler had no room for");
+            complain(format_args!("warning: {title} lacks what its profiler had no room for"));
         }
         let tensors = tensors.into_iter().map(|one| (one.run as u64, one.name, one.tensor));
         let buffer = profile.debug_buffer_path();

@@ -6,6 +6,7 @@ mod checkpoint;
 mod compare;
 mod profile;
 mod stored;
+mod streams;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};

@@ -11,7 +11,7 @@ use firebox_profile::EtDump;
 use crate::compare::differences;
 use crate::{firebox, read_json};
 
-const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1");
+pub(crate) const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1");
 
 /// What `words` print may have gained fields since `report` was stored, but nothing else.
 #[track_caller]
