@@ -3,7 +3,7 @@
 use firebox_core::{Context, DType, HostTensor, Result, ensure};
 
 use crate::blocks::Blocks;
-use crate::shape::unravel;
+use crate::shape::{beats, unravel};
 use crate::view::View;
 
 /// Independent partial sums, which the compiler keeps in vector registers.
@@ -201,6 +201,12 @@ impl Sums {
         }
     }
 
+    /// The root mean square of the baseline and of the target.
+    pub(crate) fn magnitudes(&self) -> [f64; 2] {
+        let energies = [self.baseline_energy, self.target_energy];
+        energies.map(|energy| (energy / self.count.max(1) as f64).sqrt())
+    }
+
     /// The factor that takes the baseline closest to the target, and the `rel_diff` that is left.
     pub(crate) fn best_factor(&self) -> (f64, f64) {
         let product = (self.baseline_energy + self.target_energy - self.squared_gap) / 2.0;
@@ -220,11 +226,6 @@ impl Sums {
             target_at_max: peak.target,
         }
     }
-}
-
-/// The order of an arg-max: NaN is largest, and the earlier of two equals stays.
-pub(crate) fn beats(candidate: f64, best: f64) -> bool {
-    candidate > best || candidate.is_nan() && !best.is_nan()
 }
 
 /// `Σb²`, `Σt²`, `Σ(t - b)²`, `Σ|t - b|` and `max |t - b|`. Most of the time is spent here.

@@ -45,7 +45,9 @@ impl Label {
             }
         }
         let label = Self::from_pairs(pairs);
-        let is_dump = !label.name.is_empty() || label.step.or(label.rank).is_some();
+        // One number is no label: Lightning calls a checkpoint `step=100`.
+        let numbers = [label.step, label.rank, label.dump_index].into_iter().flatten().count();
+        let is_dump = !label.name.is_empty() || numbers > 1;
         if is_dump { label } else { Self::default() }
     }
 
@@ -122,7 +124,7 @@ mod tests {
 
     #[test]
     fn an_ordinary_file_name_has_no_label() {
-        for stem in ["model", "lr=0.1", "a___name=b"] {
+        for stem in ["model", "lr=0.1", "a___name=b", "step=100", "rank=1", "step=1___lr=2"] {
             assert_eq!(Label::from_stem(stem), Label::default());
         }
     }

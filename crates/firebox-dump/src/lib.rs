@@ -29,6 +29,8 @@ mod compare;
 mod difference;
 mod dumper;
 mod einops;
+mod entry;
+mod extent;
 mod label;
 mod limits;
 mod read;

@@ -7,9 +7,10 @@ use firebox_core::{Context, HostTensor, Result, bail, ensure};
 use safetensors::tensor::{Metadata, TensorInfo, TensorView};
 use serde::Deserialize;
 
+use crate::entry::{Found, Order, natural_order};
+use crate::extent::Extent;
 use crate::label::Label;
 use crate::limits;
-use crate::read::{Extent, Found, Order, natural_order};
 use crate::view::{Layout, View};
 
 /// The key of the only tensor in a dump. Its name is in the metadata, where any text is allowed.

@@ -1,7 +1,5 @@
 use firebox_core::{DType, HostTensor};
 
-use crate::difference::beats;
-
 /// The coordinates of the first largest element, NaN being largest. `None` if there are none.
 ///
 /// ```
@@ -45,4 +43,9 @@ pub(crate) fn unravel(mut index: usize, shape: &[usize]) -> Vec<usize> {
         (index, *coordinate) = (index / size, index % size);
     }
     coordinates
+}
+
+/// The order of an arg-max: NaN is largest, and the earlier of two equals stays.
+pub(crate) fn beats(candidate: f64, best: f64) -> bool {
+    candidate > best || candidate.is_nan() && !best.is_nan()
 }

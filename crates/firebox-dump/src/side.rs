@@ -1,11 +1,14 @@
+use std::borrow::Cow;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use firebox_core::{Context, HostTensor, Result, bail, ensure, warning};
 use rayon::prelude::*;
 
+use crate::entry::{Content, Entry, Order, natural_order};
 use crate::label::Label;
-use crate::read::{self, Content, Entry, Order, natural_order};
+use crate::read;
 
 /// The tensors of one run: the baseline or the target of a comparison.
 ///
@@ -23,14 +26,16 @@ pub struct Side {
     /// In the order of execution, as far as that is known.
     pub(crate) entries: Vec<Entry>,
     pub(crate) is_one_file: bool,
+    /// The files and subfolders of its folder that were passed over.
+    pub(crate) not_read: Vec<PathBuf>,
 }
 
 impl Side {
     /// Lists the tensors in a file, or in the files directly in a folder, without loading them.
     ///
     /// A file's content decides its format: a [`Dumper`](crate::Dumper)'s or SGLang's dump,
-    /// `torch.save`, safetensors, `.npy` or `.npz`. Hidden and unrelated files are passed over. A
-    /// folder with no tensors and one subfolder stands for that subfolder.
+    /// `torch.save`, a pickle, safetensors, `.npy` or `.npz`. Other files are passed over, and a
+    /// report names them. A folder with no tensors and one subfolder stands for that subfolder.
     ///
     /// # Errors
     ///
@@ -39,18 +44,21 @@ impl Side {
         let path = path.as_ref();
         let title = path.display().to_string();
         let doing = || format!("cannot read {title}");
-        let is_one_file = !path.metadata().context(doing)?.is_dir();
-        let entries = if is_one_file {
-            read::entries(path)
-        } else {
-            match read_folder(path).context(doing)? {
-                (none, folders) if none.is_empty() && folders.len() == 1 => {
-                    read_folder(&folders[0]).context(doing)?.0
-                }
-                (entries, _) => entries,
-            }
-        };
-        Ok(Self::new(title, entries, is_one_file))
+        if !path.metadata().context(doing)?.is_dir() {
+            let entries = read::entries(path, true).unwrap_or_default();
+            return Ok(Self { is_one_file: true, ..Self::new(title, entries) });
+        }
+        let (mut entries, mut not_read) = read_folder(path).context(doing)?;
+        let folders = not_read.iter().filter(|path| !is_hidden(path) && path.is_dir());
+        if entries.is_empty()
+            && let [only] = &*Vec::from_iter(folders.cloned())
+        {
+            not_read.retain(|path| path != only);
+            let (inner, more) = read_folder(only).context(doing)?;
+            entries = inner;
+            not_read.extend(more);
+        }
+        Ok(Self { not_read, ..Self::new(title, entries) })
     }
 
     /// Tensors in memory, in the order in which they were computed. Names may repeat.
@@ -82,13 +90,14 @@ impl Side {
             is_keyed: true,
             order: Order::Execution,
             content: Content::Tensor(tensor.into()),
+            holder: None,
         });
-        Self::new(title, entries.collect(), false)
+        Self::new(title, entries.collect())
     }
 
-    fn new(title: String, mut entries: Vec<Entry>, is_one_file: bool) -> Self {
+    fn new(title: String, mut entries: Vec<Entry>) -> Self {
         entries.sort_by_key(|Entry { label, .. }| (label.step, label.dump_index, label.rank));
-        Self { title, entries, is_one_file }
+        Self { title, entries, is_one_file: false, not_read: Vec::new() }
     }
 
     /// The name of each value, in the order of execution as far as that is known.
@@ -104,26 +113,57 @@ impl Side {
         load(entry).context(|| format!("cannot load `{name}` from {}", self.title))
     }
 
+    /// The side with each dump as one value, even if that is a tuple of tensors.
+    pub(crate) fn with_whole_dumps(&self) -> Cow<'_, Self> {
+        if self.entries.iter().all(|entry| entry.holder.is_none()) {
+            return Cow::Borrowed(self);
+        }
+        let (title, not_read) = (self.title.clone(), self.not_read.clone());
+        Cow::Owned(Self { title, entries: whole_dumps(&self.entries), not_read, ..*self })
+    }
+
     pub(crate) fn order(&self) -> Order {
         self.entries.iter().map(|entry| entry.order).max().unwrap_or(Order::Name)
     }
 }
 
-/// The entries of a folder's files, and its subfolders.
+fn whole_dumps(entries: &[Entry]) -> Vec<Entry> {
+    let have_one_holder = |a: &Entry, b: &Entry| {
+        a.holder.as_ref().zip(b.holder.as_ref()).is_some_and(|(a, b)| Arc::ptr_eq(a, b))
+    };
+    let whole = |parts: &[Entry]| parts[0].holder.as_deref().unwrap_or(&parts[0]).clone();
+    entries.chunk_by(have_one_holder).map(whole).collect()
+}
+
+/// The entries of a folder's files, and whatever else is in it.
 fn read_folder(folder: &Path) -> Result<(Vec<Entry>, Vec<PathBuf>)> {
-    let (mut files, mut folders) = (Vec::new(), Vec::new());
+    let mut children = Vec::new();
     for child in fs::read_dir(folder)? {
         let child = child?;
-        let (name, path) = (child.file_name().to_string_lossy().into_owned(), child.path());
-        match path.metadata() {
-            _ if name.starts_with('.') => {}
-            Ok(metadata) if metadata.is_dir() => folders.push(path),
-            Ok(metadata) if !metadata.is_file() => {}
-            _ => files.push((name, path)),
-        }
+        children.push((child.file_name().to_string_lossy().into_owned(), child.path()));
     }
-    files.sort_by(|(a, _), (b, _)| natural_order(a, b));
-    Ok((files.par_iter().flat_map_iter(|(_, path)| read::entries(path)).collect(), folders))
+    // The marks by which a run knows its folder.
+    children.retain(|(name, _)| !name.starts_with(".firebox-"));
+    children.sort_by(|(a, _), (b, _)| natural_order(a, b));
+    let found: Vec<_> = children.par_iter().map(|(_, path)| read_child(path)).collect();
+    let not_read = children.into_iter().zip(&found).filter(|(_, found)| found.is_none());
+    let not_read = not_read.map(|((_, path), _)| path).collect();
+    Ok((found.into_iter().flatten().flatten().collect(), not_read))
+}
+
+fn read_child(path: &Path) -> Option<Vec<Entry>> {
+    let promises_tensors = read::promises_tensors(path);
+    match path.metadata() {
+        Ok(metadata) if !metadata.is_file() => None,
+        // Writers hide a draft under another ending, and macOS its notes under the same one.
+        Ok(_) if is_hidden(path) && promises_tensors => read::entries(path, false),
+        _ if is_hidden(path) => None,
+        _ => read::entries(path, promises_tensors),
+    }
+}
+
+fn is_hidden(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
 }
 
 fn load(entry: &Entry) -> Result<HostTensor> {
@@ -142,7 +182,7 @@ fn load(entry: &Entry) -> Result<HostTensor> {
 pub fn load_tensor(path: impl AsRef<Path>) -> Result<HostTensor> {
     let path = path.as_ref();
     let only = || {
-        let entries = read::entries(path);
+        let entries = whole_dumps(&read::entries(path, true).unwrap_or_default());
         ensure!(entries.len() == 1, "it holds {} tensors, not one", entries.len());
         load(&entries[0])
     };

@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::io::Read;
 
-use firebox_core::{Context, DType, HostTensor, Result, bail, ensure};
+use firebox_core::{DType, HostTensor, Result, bail, ensure};
 
-use crate::limits;
-use crate::read::Extent;
+use crate::extent::Extent;
+use crate::limits::{self, allocate};
 
 #[derive(Clone, Debug)]
 pub(crate) struct View {
@@ -23,10 +23,10 @@ enum Source {
     File { extent: Extent, offset: u64, span: usize, big_endian: bool },
 }
 
-/// Counted in elements.
 #[derive(Clone, Copy, Debug)]
 struct Axis {
     size: usize,
+    /// In bytes, as the fields of a record need not be aligned.
     stride: usize,
 }
 
@@ -34,7 +34,7 @@ struct Axis {
 pub(crate) struct Layout {
     pub dtype: DType,
     pub shape: Vec<usize>,
-    /// In elements; `None` for row-major order.
+    /// In bytes; `None` for row-major order.
     pub strides: Option<Vec<usize>>,
     /// In bytes.
     pub offset: u64,
@@ -53,15 +53,14 @@ impl View {
         else {
             bail!("a tensor of shape {shape:?} is too large to address");
         };
-        let strides = strides.unwrap_or_else(|| row_major_strides(&shape));
+        let strides = strides.unwrap_or_else(|| in_bytes(&row_major_strides(&shape), dtype.size()));
         ensure!(strides.len() == shape.len(), "the shape {shape:?} has {} strides", strides.len());
         let axes: Vec<_> =
             shape.iter().zip(strides).map(|(&size, stride)| Axis { size, stride }).collect();
         let span = axes
             .iter()
             .map(|axis| (axis.size - 1).saturating_mul(axis.stride))
-            .fold(1, usize::saturating_add)
-            .saturating_mul(dtype.size());
+            .fold(dtype.size(), usize::saturating_add);
         ensure!(
             offset.saturating_add(span as u64) <= extent.len,
             "the data is cut short: a tensor of shape {shape:?} needs {span} bytes from byte \
@@ -70,7 +69,7 @@ impl View {
         );
         limits::check_growth(extent.stored, bytes as u64)?;
         let source = Source::File { extent, offset, span, big_endian };
-        Ok(Self { dtype, shape, source, walk: plan_walk(axes) })
+        Ok(Self { dtype, shape, source, walk: plan_walk(axes, dtype) })
     }
 
     /// `tensor` seen as `sizes`, with those axes put in `order`, and then seen as `shape`.
@@ -80,9 +79,10 @@ impl View {
         order: &[usize],
         shape: Vec<usize>,
     ) -> Self {
-        let strides = row_major_strides(sizes);
+        let dtype = tensor.dtype();
+        let strides = in_bytes(&row_major_strides(sizes), dtype.size());
         let axes = order.iter().map(|&axis| Axis { size: sizes[axis], stride: strides[axis] });
-        let walk = if tensor.is_empty() { None } else { plan_walk(axes.collect()) };
+        let walk = if tensor.is_empty() { None } else { plan_walk(axes.collect(), dtype) };
         Self { shape, walk, ..tensor.into() }
     }
 
@@ -134,15 +134,6 @@ impl From<HostTensor> for View {
     }
 }
 
-/// Zeroed bytes, or an error where a plain allocation would end the process.
-pub(crate) fn allocate(len: usize) -> Result<Vec<u8>> {
-    ensure!(len <= limits::LOADED_BYTES, "{len} bytes would have to be loaded; the limit is 8 GiB");
-    let mut bytes = Vec::new();
-    bytes.try_reserve_exact(len).context(|| format!("cannot load {len} bytes"))?;
-    bytes.resize(len, 0);
-    Ok(bytes)
-}
-
 pub(crate) fn row_major_strides(shape: &[usize]) -> Vec<usize> {
     let mut strides = vec![1usize; shape.len()];
     for axis in (1..shape.len()).rev() {
@@ -151,11 +142,17 @@ pub(crate) fn row_major_strides(shape: &[usize]) -> Vec<usize> {
     strides
 }
 
+/// Strides that count elements of `item` bytes, in bytes.
+pub(crate) fn in_bytes(strides: &[usize], item: usize) -> Vec<usize> {
+    strides.iter().map(|stride| stride.saturating_mul(item)).collect()
+}
+
 /// The axes that matter, or `None` if visiting them is reading straight through.
-fn plan_walk(mut axes: Vec<Axis>) -> Option<Vec<Axis>> {
+fn plan_walk(mut axes: Vec<Axis>, dtype: DType) -> Option<Vec<Axis>> {
     axes.retain(|axis| axis.size != 1);
     let sizes: Vec<_> = axes.iter().map(|axis| axis.size).collect();
-    let straight = axes.iter().map(|axis| axis.stride).eq(row_major_strides(&sizes));
+    let straight =
+        axes.iter().map(|axis| axis.stride).eq(in_bytes(&row_major_strides(&sizes), dtype.size()));
     (!straight).then_some(axes)
 }
 
@@ -203,9 +200,8 @@ struct Gather<'a> {
 
 impl Gather<'_> {
     fn fill<const ITEM: usize>(&mut self, buffer: &mut [u8]) {
-        let elements = self.data.as_chunks::<ITEM>().0;
         for slot in buffer.as_chunks_mut::<ITEM>().0 {
-            *slot = elements[self.at];
+            slot.copy_from_slice(&self.data[self.at..self.at + ITEM]);
             for (index, axis) in self.index.iter_mut().zip(self.axes).rev() {
                 if *index + 1 < axis.size {
                     *index += 1;

@@ -118,6 +118,32 @@ fn every_recorded_case_holds() {
 }
 
 #[test]
+fn saved_objects_that_differ_do_not_match() {
+    for (file, failing) in [
+        ("namedtuple.pt", &["out.0", "out.1"][..]),
+        ("dataclass.pt", &["out.logits"]),
+        ("module.pt", &["model.weight"]),
+        ("numpy_in_dict.pt", &["out"]),
+        ("checkpoint_epoch_0010.pt", &["w"]),
+        ("step=100.ckpt", &["state_dict.w"]),
+    ] {
+        let [baseline, target] =
+            [format!("baseline/{file}"), format!("target/{}", file.replace("=100", "=200"))];
+        for rules in ["--rules=default", "--rules=sglang"] {
+            let answer = compare_paths(&cases("objects"), [&baseline, &target], &["--json", rules]);
+            let report = answer.json();
+            let rows = report["tensors"].as_array().unwrap().iter();
+            let failed = rows.filter(|row| row["status"] == "fail").map(|row| &row["name"]);
+            assert_eq!(Vec::from_iter(failed), failing, "{file}");
+            assert_eq!((answer.code, &report["verdict"]), (1, &json!("mismatch")), "{file}");
+            assert_eq!(report["summary"]["skip"], 0, "{file}");
+        }
+    }
+    let summary = &compare(cases("objects"), &["--json"]).json()["summary"];
+    assert_eq!(summary, &json!({ "pass": 5, "fail": 7, "skip": 0 }));
+}
+
+#[test]
 fn the_default_rules_correct_sglangs_verdicts() {
     let counts = |case| {
         let summary = &compare(cases("dumps").join(case), &["--json"]).json()["summary"];

@@ -7,7 +7,7 @@ use firebox_core::{Context, DType, Error, HostTensor};
 use super::pairing::{Item, Pair};
 use super::{hint, shards};
 use crate::difference::{Masks, Sums};
-use crate::read::{Content, Entry};
+use crate::entry::{Content, Entry};
 use crate::report::{Comparison, Operand, Reason, Status};
 use crate::rules::{Base, Tolerance};
 use crate::shape::adds_leading_ones;
@@ -57,6 +57,7 @@ impl<'a> Judge<'a> {
             difference: None,
             as_smaller_dtype: None,
             hint: None,
+            magnitudes: None,
             baseline: pair.baseline.as_ref().ok().map(|item| describe(item.entry)),
             target: describe(pair.target.entry),
         };
@@ -159,6 +160,7 @@ impl<'a> Judge<'a> {
             };
         }
         row.difference = Some(difference);
+        row.magnitudes = Some(sums.magnitudes());
         Ok(())
     }
 }

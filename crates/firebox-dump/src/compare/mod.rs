@@ -1,8 +1,10 @@
 mod hint;
 mod judge;
+mod noise;
 mod pairing;
 mod shards;
 
+use std::borrow::Cow;
 use std::ops::RangeBounds;
 
 use firebox_core::{Backend, Context, HostTensor, Result, ensure};
@@ -11,7 +13,7 @@ use regex::Regex;
 
 use self::judge::Judge;
 use self::pairing::Selection;
-use crate::read::Order;
+use crate::entry::Order;
 use crate::report::{Report, Status};
 use crate::rules::Base;
 use crate::steps::Steps;
@@ -110,6 +112,10 @@ impl Comparator {
             baseline_start: self.baseline_start.unwrap_or(self.steps.first),
             filter: filter.context(|| "the filter is not a regular expression")?,
         };
+        let is_sglang = self.rules.base == Base::Sglang;
+        let sides = [baseline, target]
+            .map(|side| if is_sglang { side.with_whole_dumps() } else { Cow::Borrowed(side) });
+        let [baseline, target] = sides.each_ref().map(|side| &**side);
         let (pairs, unpaired_baseline) = pairing::pair(baseline, target, &selection);
 
         let judge = Judge::new(&self.rules);
@@ -123,17 +129,23 @@ impl Comparator {
             tensors[first] = judge.judge(&pairs[first], true);
         }
 
-        let [baseline_names, target_names] =
-            [baseline, target].map(|side| Vec::from_iter(side.names()));
+        noise::point_out(&mut tensors);
+
+        let [baseline_names, target_names] = [baseline, target].map(|side| {
+            let holders = side.entries.iter().filter_map(|entry| entry.holder.as_deref());
+            Vec::from_iter(side.names().chain(holders.map(|dump| &*dump.label.name)))
+        });
+        let not_read = baseline.not_read.iter().chain(&target.not_read);
         Ok(Report {
             titles: [baseline.title.clone(), target.title.clone()],
             are_empty: [baseline, target].map(|side| side.entries.is_empty()),
             tensors,
             unpaired_baseline,
+            not_read: not_read.map(|path| path.display().to_string()).collect(),
             unused_rules: self.rules.unused(&baseline_names, &target_names),
             knows_order: baseline.order().max(target.order()) == Order::Execution,
             strict: self.strict,
-            forgives_damage: self.rules.base == Base::Sglang,
+            forgives_damage: is_sglang,
         })
     }
 

@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
+use std::hash::Hash;
 
 use regex::Regex;
 
+use crate::entry::{Content, Entry};
 use crate::label::Label;
-use crate::read::{Content, Entry};
 use crate::report::{Reason, Unpaired};
 use crate::rules::{Base, Settings, Shards};
 use crate::steps::Steps;
@@ -44,17 +45,21 @@ pub(super) struct Selection<'a> {
 impl Selection<'_> {
     /// Whether `item` is asked for, if it is at the target's `step`.
     fn includes(&self, item: &Item<'_>, step: Option<u64>) -> bool {
-        let Entry { label, file, is_keyed, .. } = item.entry;
+        let Entry { label, file, is_keyed, holder, .. } = item.entry;
+        // What is said of a dump goes for all the tensors in it.
+        let names =
+            || [&*item.name].into_iter().chain(holder.as_ref().map(|dump| &*dump.label.name));
         let passes = |filter: &Regex| {
             let spelled = Label { name: item.name.to_string(), step, ..label.clone() }.spelled();
-            let file = file.as_deref().filter(|_| !is_keyed && label.step.is_some());
-            [&*item.name, &spelled].into_iter().chain(file).any(|text| filter.is_match(text))
+            let is_dump = (!is_keyed || holder.is_some()) && label.step.is_some();
+            let file = file.as_deref().filter(|_| is_dump);
+            names().chain([&*spelled]).chain(file).any(|text| filter.is_match(text))
         };
         // A damaged file may have held anything.
         let is_unknown = !is_keyed && label.step.is_none() && problem(item).is_some();
         step.is_none_or(|step| self.steps.contains(step))
             && (is_unknown || self.filter.as_ref().is_none_or(passes))
-            && self.rules.setting(&item.name, |settings| settings.ignore) != Some(true)
+            && names().find_map(|name| self.rules.setting(name, |rule| rule.ignore)) != Some(true)
     }
 
     fn baseline_step(&self, target_step: u64) -> u64 {
@@ -87,6 +92,8 @@ pub(super) fn pair<'a>(
 
     let matches = if are_two_lone_files(baseline, target) {
         vec![Ok(0); targets.len()]
+    } else if baseline.is_one_file && target.is_one_file {
+        match_two_files(&baselines, &targets)
     } else {
         find_matches(&baselines, &targets, &shared_tags, selection)
     };
@@ -126,6 +133,30 @@ fn are_two_lone_files(baseline: &Side, target: &Side) -> bool {
         ([a], [b]) => baseline.is_one_file && target.is_one_file && !(a.is_keyed && b.is_keyed),
         _ => false,
     }
+}
+
+/// The tensors of two files are paired by their keys, whatever the files' names say of them.
+fn match_two_files(baselines: &[Item<'_>], targets: &[Item<'_>]) -> Vec<Result<usize, Reason>> {
+    fn key_in_file<'a>(item: &'a Item<'_>) -> &'a str {
+        let dump = item.entry.holder.as_ref().map(|dump| &*dump.label.name);
+        let key = dump.and_then(|dump| item.name.strip_prefix(dump)?.strip_prefix('.'));
+        key.unwrap_or(&item.name)
+    }
+    // A dump's own value may be in the other file under its name, or be that file's own value.
+    let has_own = |items: &[Item<'_>]| items.iter().any(|item| !item.entry.is_keyed);
+    let both_have_own = has_own(baselines) && has_own(targets);
+    let key = |item| Some(key_in_file(item)).filter(|_| item.entry.is_keyed || !both_have_own);
+    let by_key: HashMap<_, _> = numbered(baselines.iter().map(key)).zip(0..).collect();
+    let find = |key| by_key.get(&key).copied().ok_or(Reason::NoBaseline);
+    numbered(targets.iter().map(key)).map(find).collect()
+}
+
+/// Each key with how often it has come before.
+fn numbered<K: Clone + Eq + Hash>(
+    keys: impl Iterator<Item = K>,
+) -> impl Iterator<Item = (K, usize)> {
+    let mut counts = HashMap::new();
+    keys.map(move |key| (key.clone(), *counts.entry(key).and_modify(|n| *n += 1).or_insert(0)))
 }
 
 fn tag_keys(side: &Side) -> BTreeSet<&str> {
@@ -210,6 +241,11 @@ enum Repeat {
 }
 
 impl Item<'_> {
+    /// The name of its file, unless that is a dump, whose name counts the dumps before it.
+    fn plain_file(&self) -> Option<&str> {
+        self.entry.file.as_deref().filter(|_| self.entry.label.dump_index.is_none())
+    }
+
     /// The better way first. SGLang lacks it, and would pair `x` of every layer with the first `x`
     /// of a baseline that has no tag for the layer.
     fn repeats(&self, rules: &Rules) -> impl Iterator<Item = Repeat> {
@@ -233,25 +269,38 @@ fn find_matches(
         item.entry.label.step.filter(|&step| step >= selection.baseline_start)
     });
 
+    let key = |item, step: Option<u64>, first_steps: &HashMap<&str, u64>| {
+        let item: &Item<'_> = item;
+        Key::new(item, step.or_else(|| first_steps.get(&*item.name).copied()), shared_tags)
+    };
+    let baseline_keys =
+        baselines.iter().map(|item| key(item, item.entry.label.step, &first_in_target));
+    let target_keys =
+        targets.iter().map(|item| key(item, step_of_target(item), &first_in_baseline));
+
+    // The checkpoints in a folder all have the same keys, so files of one name are paired first.
+    let by_file = baseline_keys.clone().zip(baselines.iter().map(Item::plain_file));
+    let by_file: HashMap<_, _> = numbered(by_file).zip(0..).collect();
+    let namesakes = numbered(target_keys.clone().zip(targets.iter().map(Item::plain_file)))
+        .map(|key| by_file.get(&key).copied().filter(|_| key.0.1.is_some()));
+    let namesakes: Vec<Option<usize>> = namesakes.collect();
+    let taken: BTreeSet<_> = namesakes.iter().flatten().collect();
+
     let mut by_key = HashMap::new();
-    for (index, item) in baselines.iter().enumerate() {
-        let step = item.entry.label.step.or_else(|| first_in_target.get(&*item.name).copied());
-        let key = Key::new(item, step, shared_tags);
-        for repeat in item.repeats(selection.rules) {
+    for (index, key) in baseline_keys.enumerate().filter(|(index, _)| !taken.contains(index)) {
+        for repeat in baselines[index].repeats(selection.rules) {
             by_key
                 .entry((key.clone(), repeat))
                 .and_modify(|found| *found = Err(Reason::AmbiguousBaseline))
                 .or_insert(Ok(index));
         }
     }
-    let find = |item| {
-        let step = step_of_target(item).or_else(|| first_in_baseline.get(&*item.name).copied());
-        let key = Key::new(item, step, shared_tags);
+    let find = |((item, key), namesake): ((&Item<'_>, Key<'_>), &Option<usize>)| {
         let mut repeats = item.repeats(selection.rules);
-        let found = repeats.find_map(|repeat| by_key.get(&(key.clone(), repeat)).copied());
-        found.unwrap_or(Err(Reason::NoBaseline))
+        let repeated = || repeats.find_map(|repeat| by_key.get(&(key.clone(), repeat)).copied());
+        namesake.map(Ok).or_else(repeated).unwrap_or(Err(Reason::NoBaseline))
     };
-    targets.iter().map(find).collect()
+    targets.iter().zip(target_keys).zip(&namesakes).map(find).collect()
 }
 
 /// Items are sorted by step, so the first of a name has its lowest.

@@ -3,8 +3,9 @@
 use firebox_core::{DType, HostTensor, Result, bail, ensure};
 
 use crate::blocks::Blocks;
+use crate::limits::allocate;
 use crate::rules::Shards;
-use crate::view::{View, allocate};
+use crate::view::View;
 
 /// The shape that merging would give. Fails if the shards, in the order of `ranks`, do not fit.
 pub(super) fn merged_shape(how: Shards, ranks: &[u64], parts: &[&View]) -> Result<Vec<usize>> {

@@ -1,138 +1,116 @@
-//! Lists the tensors in a file of any supported format, reading only its headers.
+//! Lists the tensors in a file of any supported format, without loading them.
+//!
+//! The content alone decides how a file is read. Its name only labels what was found, and tells a
+//! damaged file from an unrelated one.
 
-mod extent;
+mod archive;
+mod format;
 mod numpy;
+mod parts;
 mod pickle;
-mod rebuild;
+mod saved;
+mod search;
 mod torch;
 
-use std::cmp::Ordering;
 use std::path::Path;
+use std::sync::Arc;
 
 use firebox_core::Result;
 
-use self::extent::Archive;
-pub(crate) use self::extent::Extent;
-pub(crate) use self::rebuild::torch_name;
+use self::archive::Archive;
+use self::format::Format;
+pub(crate) use self::torch::storage::torch_name;
+use crate::entry::{Content, Entry, Found, Order, join};
+use crate::extent::Extent;
 use crate::label::Label;
+use crate::limits::Budget;
 use crate::safetensors;
-use crate::view::View;
 
-/// A file with one of these endings is damaged, not unrelated, if its content is not recognised.
-const EXTENSIONS: &[&str] = &["pt", "pth", "safetensors", "npy", "npz"];
+const EXTENSIONS: &[&str] = &["pt", "pth", "ckpt", "safetensors", "npy", "npz", "pkl", "pickle"];
+const COMPRESSIONS: &[&str] = &["gz", "bz2", "xz", "zst"];
 
-/// One value of a side.
-#[derive(Clone, Debug)]
-pub(crate) struct Entry {
-    pub label: Label,
-    /// The name of its file, or nothing for a tensor in memory.
-    pub file: Option<String>,
-    /// Whether its name is a key among others in its file.
-    pub is_keyed: bool,
-    pub order: Order,
-    pub content: Content,
+/// Whether a file's name promises tensors, so that other content is damage.
+pub(crate) fn promises_tensors(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let endings = name.split('.').skip(1).filter(|ending| !COMPRESSIONS.contains(ending));
+    endings.last().is_some_and(|ending| EXTENSIONS.contains(&ending))
 }
 
-#[derive(Clone, Debug)]
-pub(crate) enum Content {
-    Tensor(View),
-    /// A value of this Python type.
-    Other(String),
-    /// Why it cannot be read.
-    Unreadable(String),
-}
-
-impl From<Result<View>> for Content {
-    fn from(view: Result<View>) -> Self {
-        view.map_or_else(|error| Self::Unreadable(error.to_string()), Self::Tensor)
-    }
-}
-
-/// What the order of a side's entries is, from the least telling to the most.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Order {
-    Name,
-    Stored,
-    Execution,
-}
-
-/// What a format's reader found in a file.
-#[expect(clippy::large_enum_variant, reason = "there is one at a time")]
-pub(crate) enum Found {
-    /// The file is not one of tensors.
-    Nothing,
-    /// One value, with the label that the file gives it, if it does.
-    One(Option<Label>, Content),
-    Many(Vec<(String, Content)>, Order),
-}
-
-/// The values in a file: none if it is unrelated, and an unreadable one if it is damaged.
-pub(crate) fn entries(path: &Path) -> Vec<Entry> {
+/// The values in a file, of which a damaged file has one that is unreadable. `None` if the file is
+/// of no known format, unless it `must_be`.
+pub(crate) fn entries(path: &Path, must_be: bool) -> Option<Vec<Entry>> {
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     let outer = Label::from_stem(&stem);
-    let is_dump = !outer.name.is_empty();
+    let is_named = !outer.name.is_empty();
+    let is_dump = is_named && outer.step.or(outer.rank).or(outer.dump_index).is_some();
+    let own = Label { name: if is_named { outer.name.clone() } else { stem.into() }, ..outer };
+
     let entry = |label: Label, is_keyed, order, content| Entry {
         order: if label.dump_index.is_some() { Order::Execution } else { order },
         label,
         file: path.file_name().map(|name| name.to_string_lossy().into()),
         is_keyed,
         content,
+        holder: None,
     };
-    let whole_file = |content| {
-        let name = if is_dump { outer.name.clone() } else { stem.to_string() };
-        vec![entry(Label { name, ..outer.clone() }, false, Order::Name, content)]
+    let whole = |label: &Label, content| entry(label.clone(), false, Order::Name, content);
+    let keyed = |values: Vec<(String, Content)>, order| {
+        Vec::from_iter(values.into_iter().map(|(name, content)| match name.is_empty() {
+            true => whole(&own, content),
+            false => entry(Label { name, ..own.clone() }, true, order, content),
+        }))
     };
-    let claims_tensors =
-        || EXTENSIONS.iter().any(|&known| path.extension() == Some(known.as_ref()));
-    match Extent::of_file(path).and_then(|file| read(file, is_dump)) {
-        Ok(Found::One(Some(label), content)) => vec![entry(label, false, Order::Name, content)],
-        Ok(Found::One(None, content)) => whole_file(content),
-        Ok(Found::Many(mut values, _)) if is_dump && values.len() == 1 => {
-            whole_file(values.remove(0).1)
+
+    let found = Extent::of_file(path).and_then(|file| read(path, &file, is_dump, must_be));
+    Some(match found {
+        Ok(Found::Nothing) if !must_be => return None,
+        Ok(Found::Nothing) => vec![whole(&own, Content::Unreadable(format::UNKNOWN.into()))],
+        Err(error) => vec![whole(&own, Content::Unreadable(error.to_string()))],
+        Ok(Found::One(label, content)) => vec![whole(label.as_ref().unwrap_or(&own), content)],
+        Ok(Found::Many(mut values, _)) if is_named && values.len() == 1 => {
+            vec![whole(&own, values.remove(0).1)]
         }
-        Ok(Found::Many(values, order)) => values
-            .into_iter()
-            .map(|(name, content)| entry(Label { name, ..outer.clone() }, true, order, content))
-            .collect(),
-        Ok(Found::Nothing) if !claims_tensors() => Vec::new(),
-        Ok(Found::Nothing) => whole_file(Content::Unreadable(
-            "it is not a safetensors, torch.save, .npy or .npz file with tensors".into(),
-        )),
-        Err(error) => whole_file(Content::Unreadable(error.to_string())),
-    }
+        Ok(Found::Many(values, order)) => keyed(values, order),
+        Ok(Found::Object { label: None, tensors, .. }) if !is_dump && !tensors.is_empty() => {
+            keyed(tensors, Order::Stored)
+        }
+        Ok(Found::Object { label, itself, tensors }) => {
+            let dump = whole(label.as_ref().filter(|_| !is_named).unwrap_or(&own), itself);
+            if tensors.is_empty() { vec![dump] } else { within(dump, tensors) }
+        }
+    })
 }
 
-fn read(file: Extent, is_dump: bool) -> Result<Found> {
-    let head = file.head(32)?;
-    if head.starts_with(numpy::MAGIC) {
-        Ok(Found::One(None, numpy::read_array(file).into()))
-    } else if head.starts_with(b"PK\x03\x04") {
-        let archive = Archive::open(&file)?;
-        let names = archive.names();
-        let mut roots = names.iter().filter_map(|name| name.strip_suffix("data.pkl"));
-        match roots.find(|root| root.ends_with('/')) {
-            Some(root) => torch::read_zip(archive, root, is_dump),
-            None => Ok(numpy::read_archive(archive, &names)),
-        }
-    } else if let Some(header_size) = safetensors::header_size(&head) {
-        safetensors::read(&file, header_size)
-    } else if head.windows(torch::LEGACY_MAGIC.len()).any(|bytes| bytes == torch::LEGACY_MAGIC) {
-        torch::read_legacy(&file, is_dump)
-    } else {
-        Ok(Found::Nothing)
-    }
+/// The tensors in the value of a dump, named after it.
+fn within(dump: Entry, tensors: Vec<(String, Content)>) -> Vec<Entry> {
+    let dump = Arc::new(dump);
+    let entry = |(path, content): (String, Content)| Entry {
+        label: Label { name: join(&dump.label.name, &path), ..dump.label.clone() },
+        file: dump.file.clone(),
+        is_keyed: !path.is_empty(),
+        order: dump.order,
+        content,
+        holder: Some(dump.clone()),
+    };
+    tensors.into_iter().map(entry).collect()
 }
 
-/// Orders names so that `layer2` comes before `layer10`.
-pub(crate) fn natural_order(a: &str, b: &str) -> Ordering {
-    fn runs(name: &str) -> impl Iterator<Item = (bool, usize, &[u8])> {
-        name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()).map(|run| {
-            if !run[0].is_ascii_digit() {
-                return (true, 0, run);
-            }
-            let digits = &run[run.iter().take_while(|&&digit| digit == b'0').count()..];
-            (false, digits.len(), digits)
-        })
+fn read(path: &Path, file: &Extent, is_dump: bool, must_be: bool) -> Result<Found> {
+    match Format::of(&file.head(format::HEAD_BYTES)?) {
+        Some(Format::Safetensors { header_size }) => safetensors::read(file, header_size),
+        Some(Format::Npy) => {
+            Ok(Found::Many(saved::read_npy(file, &mut Budget::new())?, Order::Stored))
+        }
+        Some(Format::Zip) => saved::read_zip(Archive::open(path, file)?, is_dump),
+        Some(Format::Tar) => match torch::tar::open(path, file)? {
+            Some(container) => saved::read_container(container, is_dump),
+            None => Ok(Found::Nothing),
+        },
+        Some(Format::Legacy) => saved::read_container(torch::legacy::open(file)?, is_dump),
+        Some(Format::Pickle) => saved::read_pickles(file, is_dump),
+        Some(Format::MaybePickle) => saved::read_pickles(file, is_dump).or_else(|error| {
+            if must_be { Err(error.context(format::UNKNOWN)) } else { Ok(Found::Nothing) }
+        }),
+        None => Ok(Found::Nothing),
     }
-    runs(a).cmp(runs(b)).then_with(|| a.cmp(b))
 }

@@ -17,17 +17,26 @@ const ZERO: f64 = 300.0;
 const NAMED_POINTS: usize = 48;
 const NAME_CHARACTERS: usize = 28;
 
-pub(super) struct Page<'a>(pub &'a Report);
+impl Report {
+    /// A page that needs no other file, and plots the error along the layers.
+    pub fn to_html(&self) -> String {
+        Page(self).to_string()
+    }
+}
+
+struct Page<'a>(&'a Report);
 
 impl Display for Page<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let (report, style) = (self.0, include_str!("page.css"));
+        let warning = report.warning().map_or(String::new(), |text| format!("<h1>{text}</h1>\n"));
         let headline = Escaped(&report.headline());
         writeln!(
             f,
             "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
              <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
-             <title>{headline}</title>\n<style>\n{style}</style>\n<h1>{headline}</h1>\n<p>{}</p>\n<dl>",
+             <title>{headline}</title>\n<style>\n{style}</style>\n{warning}\
+             <h1>{headline}</h1>\n<p>{}</p>\n<dl>",
             report.tally()
         )?;
         for (key, fact) in report.facts() {

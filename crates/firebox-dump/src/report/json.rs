@@ -35,11 +35,13 @@ impl Serialize for Report {
         let [pass, fail, skip] = [Status::Pass, Status::Fail, Status::Skip].map(|s| self.count(s));
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("version", &VERSION)?;
+        map.serialize_entry("warning", &self.warning())?;
         map.serialize_entry("verdict", &self.verdict())?;
         map.serialize_entry("summary", &json!({ "pass": pass, "fail": fail, "skip": skip }))?;
         map.serialize_entry("first_divergence", &first)?;
         map.serialize_entry("tensors", &rows)?;
         map.serialize_entry("unpaired_baseline", &unpaired.collect::<Value>())?;
+        map.serialize_entry("not_read", &self.not_read)?;
         map.serialize_entry("unused_rules", &self.unused_rules)?;
         map.end()
     }
@@ -71,6 +73,7 @@ impl Serialize for Row<'_> {
         let hint = row.hint.as_ref().map(|hint| match hint {
             Hint::Transposed(pattern) => json!({ "kind": "transpose", "rearrange": pattern }),
             Hint::Factor(factor) => json!({ "kind": "factor", "factor": number(*factor) }),
+            Hint::RoundingNoise(floor) => json!({ "kind": "noise", "floor": number(*floor) }),
         });
         map.serialize_entry("hint", &hint)?;
         map.serialize_entry("baseline", &row.baseline.as_ref().map(operand))?;

@@ -3,7 +3,6 @@ mod json;
 mod text;
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use firebox_core::DType;
 use serde::Serialize;
@@ -22,6 +21,8 @@ pub struct Report {
     pub(crate) are_empty: [bool; 2],
     pub(crate) tensors: Vec<Comparison>,
     pub(crate) unpaired_baseline: Vec<Unpaired>,
+    /// What is in the two folders besides files of tensors.
+    pub(crate) not_read: Vec<String>,
     pub(crate) unused_rules: Vec<String>,
     pub(crate) knows_order: bool,
     pub(crate) strict: bool,
@@ -65,11 +66,6 @@ impl Report {
     /// The baseline's values within the steps and the filter that no target was paired with.
     pub fn only_in_baseline(&self) -> impl Iterator<Item = &Unpaired> {
         self.unpaired_baseline.iter().filter(|unpaired| unpaired.is_selected)
-    }
-
-    /// A page that needs no other file, and plots the error along the layers.
-    pub fn to_html(&self) -> String {
-        html::Page(self).to_string()
     }
 
     /// Fails a test unless the verdict is [`Verdict::Match`].
@@ -133,7 +129,7 @@ pub enum Reason {
     LoadFailed,
 }
 
-/// A simple change to the baseline that would make a failed tensor pass.
+/// A simple change, to the baseline or the rules, that would make a failed tensor pass.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Hint {
@@ -141,6 +137,8 @@ pub enum Hint {
     Transposed(String),
     /// Its values times this.
     Factor(f64),
+    /// This [`floor`](crate::Rules::floor), for a gradient that is rounding noise on both sides.
+    RoundingNoise(f64),
 }
 
 /// One tensor of the target, and how it compares.
@@ -178,6 +176,8 @@ pub struct Comparison {
     pub baseline: Option<Operand>,
     /// The value itself.
     pub target: Operand,
+    /// The root mean square of the baseline and of the target.
+    pub(crate) magnitudes: Option<[f64; 2]>,
 }
 
 /// One side of a [`Comparison`].
@@ -214,46 +214,4 @@ pub struct Unpaired {
     pub error: Option<String>,
     pub(crate) dump_index: Option<u64>,
     pub(crate) is_selected: bool,
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Pass => "pass",
-            Self::Fail => "FAIL",
-            Self::Skip => "skip",
-        })
-    }
-}
-
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::ShapeMismatch => "the shapes differ",
-            Self::NonFinite => "NaN, or an infinity on one side",
-            Self::NotEqual => "the values must be equal",
-            Self::RuleFailed => "a rule does not fit",
-            Self::NoBaseline => "only in the target",
-            Self::AmbiguousBaseline => "several baselines fit",
-            Self::NotATensor => "not a tensor",
-            Self::LoadFailed => "cannot be read",
-        })
-    }
-}
-
-impl fmt::Display for Hint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Transposed(pattern) => {
-                write!(f, "the target is the baseline transposed: rearrange = \"{pattern}\"")
-            }
-            Self::Factor(factor) => {
-                write!(
-                    f,
-                    "the target is the baseline times a constant factor of {}",
-                    text::value(*factor)
-                )
-            }
-        }
-    }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use firebox_core::internal::text::printable;
 
-use super::{Comparison, Operand, Report, Status, Unpaired, Verdict};
+use super::{Comparison, Hint, Operand, Reason, Report, Status, Unpaired, Verdict};
 use crate::Statistics;
 
 pub(super) const COLUMNS: [&str; 8] =
@@ -14,6 +14,7 @@ const WIDEST_COLUMN: usize = 60;
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.warning().iter().try_for_each(|warning| writeln!(f, "{warning}"))?;
         writeln!(f, "{}", printable(&self.headline()))?;
         write_table(f, "  ", self.facts().into_iter().map(|(key, fact)| [key.into(), fact]))?;
         if !self.tensors.is_empty() {
@@ -35,8 +36,23 @@ impl fmt::Display for Report {
 }
 
 impl Report {
+    /// What has to be said before any verdict: that most tensors of a side had no part in it.
+    pub(super) fn warning(&self) -> Option<String> {
+        let paired = self.tensors.iter().filter(|tensor| tensor.baseline.is_some()).count();
+        let (baseline, target) = (self.only_in_baseline().count(), self.tensors.len() - paired);
+        (baseline.max(target) > paired && self.are_empty == [false; 2]).then(|| {
+            format!(
+                "Most tensors found no partner: {baseline} of {} in the baseline, {target} of {} in \
+                 the target",
+                baseline + paired,
+                target + paired
+            )
+        })
+    }
+
     pub(super) fn headline(&self) -> String {
-        let is_whole = self.count(Status::Skip) + self.only_in_baseline().count() == 0;
+        let left_out = self.count(Status::Skip) + self.only_in_baseline().count();
+        let is_whole = left_out + self.not_read.len() == 0;
         match (self.first_divergence(), self.verdict()) {
             (Some(first), _) => format!("First divergence: {}", first.title()),
             (None, Verdict::Match) if is_whole => "The runs match".into(),
@@ -83,6 +99,7 @@ impl Report {
         let unpaired = self.only_in_baseline().map(Unpaired::line).collect();
         [
             ("Only in the baseline", unpaired),
+            ("Not read", self.not_read.clone()),
             ("Rules that match no name", self.unused_rules.clone()),
         ]
         .into_iter()
@@ -192,6 +209,53 @@ impl Unpaired {
     }
 }
 
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Pass => "pass",
+            Self::Fail => "FAIL",
+            Self::Skip => "skip",
+        })
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::ShapeMismatch => "the shapes differ",
+            Self::NonFinite => "NaN, or an infinity on one side",
+            Self::NotEqual => "the values must be equal",
+            Self::RuleFailed => "a rule does not fit",
+            Self::NoBaseline => "only in the target",
+            Self::AmbiguousBaseline => "several baselines fit",
+            Self::NotATensor => "not a tensor",
+            Self::LoadFailed => "cannot be read",
+        })
+    }
+}
+
+impl fmt::Display for Hint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Transposed(pattern) => {
+                write!(f, "the target is the baseline transposed: rearrange = \"{pattern}\"")
+            }
+            Self::RoundingNoise(floor) => write!(
+                f,
+                "this gradient looks like rounding noise on both sides; if it should be zero, give \
+                 it `floor = {floor:e}` in a rules file"
+            ),
+            Self::Factor(factor) => {
+                write!(
+                    f,
+                    "the target is the baseline times a constant factor of {}",
+                    value(*factor)
+                )
+            }
+        }
+    }
+}
+
 fn place(step: Option<u64>, rank: Option<u64>) -> String {
     let step = step.map_or(String::new(), |step| format!(" at step {step}"));
     step + &rank.map_or(String::new(), |rank| format!(" on rank {rank}"))
@@ -214,7 +278,7 @@ pub(super) fn gap(number: f64) -> String {
 }
 
 /// Five significant digits.
-pub(super) fn value(number: f64) -> String {
+fn value(number: f64) -> String {
     format!("{:?}", format!("{number:.4e}").parse().unwrap_or(number))
 }
 

@@ -1,6 +1,9 @@
 //! The TOML form of the rules.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
 
 use firebox_core::{Context, Error, Result, ensure};
 use regex::Regex;
@@ -9,6 +12,7 @@ use toml::Spanned;
 
 use super::{Base, Pattern, Rules, Settings, Shards, check_tolerance};
 use crate::einops::Rearrangement;
+use crate::limits;
 
 const VERSION: u32 = 1;
 
@@ -55,7 +59,26 @@ struct TensorTable {
     target_shards: Option<Shards>,
 }
 
-pub(super) fn parse(text: &str) -> Result<Rules> {
+impl Rules {
+    /// Reads rules in TOML. Fails, naming the place, on anything unknown or contradictory.
+    pub fn from_toml(text: &str) -> Result<Self> {
+        parse(text)
+    }
+
+    /// Reads a TOML file of at most 1 MiB.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let read = || {
+            let mut bytes = Vec::new();
+            File::open(path)?.take(limits::RULES_BYTES + 1).read_to_end(&mut bytes)?;
+            ensure!(bytes.len() as u64 <= limits::RULES_BYTES, "the limit is 1 MiB");
+            Self::from_toml(str::from_utf8(&bytes).context(|| "save the file as UTF-8")?)
+        };
+        read().context(|| format!("cannot read the rules in {}", path.display()))
+    }
+}
+
+fn parse(text: &str) -> Result<Rules> {
     let Versioned { version } = toml::from_str(text).map_err(Error::new)?;
     let version = version.unwrap_or(VERSION);
     ensure!(version == VERSION, "this firebox reads rules of version {VERSION}, not {version}");

@@ -1,16 +1,12 @@
 mod file;
 
 use std::borrow::Cow;
-use std::fs::File;
-use std::io::Read;
-use std::path::Path;
 
-use firebox_core::{Context, DType, Result, ensure};
+use firebox_core::{DType, Result, ensure};
 use regex::Regex;
 use serde::Deserialize;
 
 use crate::einops::Rearrangement;
-use crate::limits;
 
 const SGLANG_THRESHOLD: f64 = 1e-3;
 
@@ -96,23 +92,6 @@ impl Rules {
     /// from the baseline only, and an unreadable file is only a skip.
     pub fn sglang() -> Self {
         Self { base: Base::Sglang, ..Self::default() }
-    }
-
-    /// Reads rules in TOML. Fails, naming the place, on anything unknown or contradictory.
-    pub fn from_toml(text: &str) -> Result<Self> {
-        file::parse(text)
-    }
-
-    /// Reads a TOML file of at most 1 MiB.
-    pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        let read = || {
-            let mut bytes = Vec::new();
-            File::open(path)?.take(limits::RULES_BYTES + 1).read_to_end(&mut bytes)?;
-            ensure!(bytes.len() as u64 <= limits::RULES_BYTES, "the limit is 1 MiB");
-            Self::from_toml(str::from_utf8(&bytes).context(|| "save the file as UTF-8")?)
-        };
-        read().context(|| format!("cannot read the rules in {}", path.display()))
     }
 
     /// Replaces the thresholds of all float types. A threshold for a name still comes first.

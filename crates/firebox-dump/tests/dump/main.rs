@@ -5,6 +5,8 @@
 mod dumper;
 mod helpers;
 mod malformed;
+mod names;
+mod objects;
 mod pairing;
 mod properties;
 mod readers;
@@ -18,7 +20,7 @@ use firebox_core::{Host, HostTensor};
 use firebox_dump::{Comparator, Comparison, DumpConfig, Dumper, Report, Rules, Side};
 use tempfile::TempDir;
 
-/// A file that `tests/files/make.py` wrote.
+/// A file that a script in `tests/files` wrote.
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/files").join(name)
 }

@@ -42,14 +42,30 @@ fn position(bytes: &[u8], wanted: &[u8]) -> usize {
 }
 
 #[test]
-fn a_pickle_may_not_be_deep_cyclic_endless_or_huge() {
+fn a_pickle_may_not_be_deep_endless_or_huge() {
     check_refused(&pickled(&[b")", &[0x85; 100_000], b"."]), "nested more than 64 deep");
-    check_refused(&pickled(&[b"]q\0h\0a."]), "nested more than 64 deep");
-    check_refused(&pickled(&[b"\x8d\0\0\0\0\0\x01\0\0"]), "limit of 64 MiB");
     check_refused(&pickled(&[b"X\0\0\0\x01ab"]), "cut short");
     check_refused(&pickled(&[b"R."]), "stack is empty");
-    // Each tuple holds the one before twice, which makes 2^60 paths.
-    check_refused(&pickled(&[b")", &b"2\x86".repeat(60), b"."]), "over 64 MiB");
+    check_refused(&pickled(&[b"\x8d\0\0\0\0\0\x01\0\0"]), "cut short");
+    check_refused(&[&b"(V"[..], &vec![b'a'; 64 << 20], b"\n."].concat(), "limit of 64 MiB");
+    // Each tuple holds the one before twice, which makes 2^60 paths to a reference.
+    let long_key = [&b"}T\0\x40\0\0"[..], &[b'k'; 0x4000]].concat();
+    check_refused(&pickled(&[&long_key, b"NQ", &b"2\x86".repeat(60), b"s."]), "over 64 MiB");
+    // Each instance has the next as its state, which adds nothing to the path.
+    let chain = [b"N)R".repeat(10_000), b"b".repeat(9_999)].concat();
+    check_refused(&pickled(&[&chain, b"."]), "nested more than 64 deep");
+}
+
+#[test]
+fn cycles_and_shared_containers_without_tensors_cost_nothing() {
+    check_refused(&pickled(&[b"]q\0h\0a."]), "a `list`, not a tensor");
+    check_refused(&pickled(&[b")", &b"2\x86".repeat(60), b"."]), "a `tuple`, not a tensor");
+}
+
+#[test]
+fn a_pickled_type_may_not_hold_itself() {
+    let dtype = b"cnumpy\ndtype\n(U\x02V4tRq\0(K\x03U\x01|(h\0)tNNK\x04tb";
+    check_refused(&pickled(&[b"(K\x01)", dtype, b"\x89U\0t."]), "nested too deep");
 }
 
 #[test]
@@ -59,6 +75,7 @@ fn an_npy_header_is_screened() {
     check_refused(&npy("'<f4'", &format!("({})", "1,".repeat(33))), "33 dimensions");
     check_refused(&npy(&"[".repeat(5000), "()"), "plain array");
     check_refused(&npy(&" ".repeat(20_000), "()"), "the limit is 10000");
+    check_refused(&npy("[('a', '<f4', (4294967296, 4294967296))]", "(2,)"), "too large");
     check_refused(&npy("'|O'", "()"), "is not supported");
 }
 

@@ -9,11 +9,25 @@ use proptest::test_runner::RngSeed;
 
 use crate::{dumped, fixture, judged, listed, ramp};
 
-const FILES: &[&str] = &["checkpoint.pt", "legacy5.pt", "wrapped.pt", "fortran.npy", "arrays.npz"];
+const FILES: &[&str] = &[
+    "checkpoint.pt",
+    "legacy5.pt",
+    "wrapped.pt",
+    "fortran.npy",
+    "arrays.npz",
+    "objects/holders.pt",
+    "objects/arrays0.pkl",
+    "objects/arrays5.pkl",
+    "objects/tensors2.pkl",
+    "objects/records.npy",
+    "old/python2_0.pkl",
+    "old/legacy.pth",
+    "old/tar.pth",
+];
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 200,
+        cases: 400,
         rng_seed: RngSeed::Fixed(7),
         failure_persistence: None,
         ..ProptestConfig::default()
@@ -31,7 +45,7 @@ proptest! {
         }
         bytes.truncate(cut.map_or(bytes.len(), |cut| cut.index(bytes.len())));
         let dir = tempfile::tempdir().unwrap();
-        fs::write(dir.path().join(file), bytes).unwrap();
+        fs::write(dir.path().join("damaged.pt"), bytes).unwrap();
         let rows = listed(&dir);
         prop_assert!(!rows.is_empty());
         prop_assert!(rows.iter().all(|row| row.difference.is_some() || row.reason.is_some()));

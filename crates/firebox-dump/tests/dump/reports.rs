@@ -1,4 +1,4 @@
-use firebox_dump::{Comparator, Report, Side};
+use firebox_dump::{Comparator, Report, Side, Verdict};
 use serde_json::json;
 
 use crate::floats;
@@ -55,4 +55,20 @@ fn a_name_stays_text_on_the_page_and_in_the_terminal() {
     assert!(!page.contains("<script") && !page.contains("http"));
     assert_eq!(page.matches("<rect ").count(), 2);
     assert!(!report.to_string().contains('\x1b'));
+}
+
+#[test]
+fn the_report_says_first_if_most_tensors_found_no_partner() {
+    let report = |baseline: &str, target: &str| {
+        let side = |names: &str| Side::from_tensors("run", names.chars().map(|c| (c, 1f32.into())));
+        Comparator::new().compare(&side(baseline), &side(target)).unwrap()
+    };
+    let most = report("abc", "axyz");
+    let warning = "Most tensors found no partner: 2 of 3 in the baseline, 3 of 4 in the target";
+    assert_eq!((most.to_string().lines().next(), most.verdict()), (Some(warning), Verdict::Match));
+    assert_eq!(serde_json::to_value(&most).unwrap()["warning"], warning);
+    assert!(most.to_html().split("<h1>").nth(1).unwrap().starts_with(warning));
+    for (baseline, target, warns) in [("abc", "a", true), ("a", "abc", true), ("ab", "ax", false)] {
+        assert_eq!(report(baseline, target).to_string().starts_with("Most tensors"), warns);
+    }
 }

@@ -1,9 +1,9 @@
 //! Where the default rules differ from SGLang's, and the hints.
 
 use firebox_core::{DType, HostTensor};
-use firebox_dump::{Comparator, Hint, Reason, Rules, Status};
+use firebox_dump::{Comparator, Hint, Reason, Rules, Side, Status};
 
-use crate::{floats, judged, mapped, ramp};
+use crate::{compared, fixture, floats, judged, mapped, ramp};
 
 const INF: f32 = f32::INFINITY;
 
@@ -96,6 +96,41 @@ fn a_transpose_is_pointed_out_only_if_it_would_help() {
         hint(&[1, 3, 2, 1], &[1, 2, 1, 3], &[0.0, 2.0, 4.0, 1.0, 3.0, 5.0]),
         Some(Hint::Transposed("a b c d -> a c d b".into()))
     );
+}
+
+#[test]
+fn a_gradient_of_rounding_noise_gets_a_floor_that_works() {
+    let [baseline, target] =
+        ["baseline", "target"].map(|s| fixture(&format!("objects/noise_{s}.npz")));
+    let report = compared(&Comparator::new(), &baseline, &target);
+    let first = &serde_json::to_value(&report).unwrap()["first_divergence"];
+    assert_eq!((&first["name"], &first["hint"]["kind"]), (&"grad__0.bias".into(), &"noise".into()));
+    let floor = first["hint"]["floor"].as_f64().unwrap();
+    assert!(floor <= 1e-5 && report.to_string().contains(&format!("`floor = {floor:e}`")));
+    compared(&Comparator::new().rules(Rules::default().floor(floor)), baseline, target)
+        .assert_match();
+}
+
+#[test]
+fn only_a_gradient_that_is_small_and_unlike_on_both_sides_is_called_noise() {
+    let is_noise = |name: &str, other: f32, baseline: [f32; 3], target: [f32; 3]| {
+        let side = |values: [f32; 3]| {
+            Side::from_tensors("run", [("grad__w", floats(&[other])), (name, floats(&values))])
+        };
+        let report = Comparator::new().compare(&side(baseline), &side(target)).unwrap();
+        assert_eq!(report.count(Status::Fail), 1);
+        report.to_string().contains("floor")
+    };
+    let (noise, more) = ([1e-9, -2e-9, 0.0], [3e-9, 1e-9, -1e-9]);
+    let times = |values: [f32; 3], factor: f32| values.map(|value| value * factor);
+    assert!(is_noise("bias.grad", 1.0, noise, more));
+    assert!(is_noise("grad__b", 0.0, noise, [0.0; 3]));
+    assert!(is_noise("grad__b", 1e4, times(noise, 1e5), times(more, 1e5)));
+    assert!(!is_noise("grad__b", 1.0, times(noise, 1e6), times(more, 1e6)));
+    assert!(!is_noise("grad__b", 1e-8, noise, more));
+    assert!(!is_noise("grad__b", 1.0, noise, [0.1, 0.3, 0.2]));
+    assert!(!is_noise("grad__b", 1.0, noise, times(noise, 4.0)));
+    assert!(!is_noise("second_moment", 1.0, noise, more));
 }
 
 #[test]
