@@ -5,6 +5,7 @@
 //! mpirun -n 2 target/release/examples/collectives
 //! ```
 
+use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 use firebox_core::Result;
@@ -12,7 +13,7 @@ use firebox_dist::{Communicator, rank_zero_call};
 
 fn main() -> Result<()> {
     let communicator = Communicator::from_env()?;
-    rank_zero_call(|| println!("{} ranks, median time of one call", communicator.size()))?;
+    print(&format!("{} ranks, median time of one call", communicator.size()))?;
 
     report("all_gather of 8 bytes", 1000, || communicator.all_gather("flags", &[0; 8]).map(drop))?;
     for kibibytes in [16, 1024, 16 * 1024] {
@@ -31,5 +32,11 @@ fn report(name: &str, repeats: usize, mut call: impl FnMut() -> Result<()>) -> R
     };
     let mut times = (0..repeats).map(time).collect::<Result<Vec<Duration>>>()?;
     times.sort();
-    rank_zero_call(|| println!("{name:<28} {:>10.1?}", times[repeats / 2])).map(drop)
+    print(&format!("{name:<28} {:>10.1?}", times[repeats / 2]))
+}
+
+/// Prints on rank 0. Where `println!` would panic, as on a closed pipe, this is an error.
+fn print(line: &str) -> Result<()> {
+    rank_zero_call(|| writeln!(io::stdout(), "{line}"))?.transpose()?;
+    Ok(())
 }

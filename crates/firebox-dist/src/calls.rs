@@ -1,11 +1,11 @@
 //! Code for one rank, and the scope that lifts that limit.
 
 use std::cell::Cell;
-use std::thread::LocalKey;
 
 use firebox_core::{Result, ensure};
 
-use crate::World;
+use crate::scoped::with_value;
+use crate::world::World;
 
 thread_local! {
     static ALL_RANKS_CALL: Cell<bool> = const { Cell::new(false) };
@@ -77,22 +77,4 @@ pub(crate) fn apart<T>(call: impl FnOnce() -> T) -> T {
 
 pub(crate) fn is_apart() -> bool {
     IS_APART.get()
-}
-
-/// Sets a thread-local until `call` returns or panics.
-pub(crate) fn with_value<V: Copy, T>(
-    slot: &'static LocalKey<Cell<V>>,
-    value: V,
-    call: impl FnOnce() -> T,
-) -> T {
-    struct Restore<V: Copy + 'static>(&'static LocalKey<Cell<V>>, V);
-
-    impl<V: Copy> Drop for Restore<V> {
-        fn drop(&mut self) {
-            self.0.set(self.1);
-        }
-    }
-
-    let _restore = Restore(slot, slot.replace(value));
-    call()
 }

@@ -1,4 +1,4 @@
-//! The handle on a job's ranks: where it comes from, and how it fails.
+//! The handle on a job's ranks: how it runs a collective, and how it fails.
 
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
@@ -9,7 +9,7 @@ use firebox_core::{Context, Error, Result, bail, ensure, scope};
 use crate::pool::Pool;
 use crate::stamp::Stamp;
 use crate::transport::{Lone, lock};
-use crate::{Launcher, Transport, World, calls, launcher, threads};
+use crate::{Transport, World, calls};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 const TIMEOUT_VARIABLE: &str = "FIREBOX_TIMEOUT_SECS";
@@ -56,41 +56,6 @@ impl Communicator {
     /// Rank 0 of 1, whatever the environment says. Its collectives cost next to nothing.
     pub fn lone() -> Self {
         Self::over(Lone, DEFAULT_TIMEOUT)
-    }
-
-    /// Joins the job that [`World::current`] describes: a lone process with no launcher, MPI under
-    /// `mpirun` or `srun`, and the thread's own rank inside [`run_threads`](Self::run_threads).
-    /// A second call gives another handle on the same rank.
-    ///
-    /// MPI stays up until the process exits. It is finalised if all ranks exit together; otherwise
-    /// the cause is printed and the job is aborted.
-    ///
-    /// # Errors
-    ///
-    /// If the variables are malformed, or tell of several ranks that this build cannot connect.
-    pub fn from_env() -> Result<Self> {
-        let world = World::current()?;
-        if let Some(communicator) = threads::own_communicator() {
-            return Ok(communicator);
-        }
-        let timeout = timeout_from_env()?;
-        match world.launcher() {
-            _ if world.size() == 1 => {
-                launcher::refuse_hidden_peers(world)?;
-                Ok(Self::over(Lone, timeout))
-            }
-            #[cfg(feature = "mpi")]
-            Launcher::OpenMpi | Launcher::Pmi | Launcher::Slurm => crate::mpi::join(world, timeout),
-            #[cfg(not(feature = "mpi"))]
-            Launcher::OpenMpi | Launcher::Pmi | Launcher::Slurm => bail!(
-                "this is {world}, but there is no transport to the other ranks: \
-                 build with firebox's feature `mpi`"
-            ),
-            _ => bail!(
-                "this is {world}, but there is no transport to the other ranks: \
-                 start the job with mpirun or srun, from a build with firebox's feature `mpi`"
-            ),
-        }
     }
 
     /// A rank that talks through a transport of your own.

@@ -1,6 +1,7 @@
 //! Ranks and collectives for firebox.
 //!
-//! - [`World`] says which of a job's processes this is, under torchrun, Open MPI, MPICH and Slurm.
+//! - [`World`] says which of a job's processes this is, under torchrun, Slurm and the launchers
+//!   of MPI.
 //! - [`rank_zero_call`] and [`all_rank_call`] choose the ranks that run a piece of code.
 //! - [`Communicator`] holds the collectives. Its ranks are a lone process, threads, or (with the
 //!   feature `mpi`) processes on any number of machines.
@@ -19,10 +20,13 @@
 mod calls;
 mod collectives;
 mod communicator;
+mod environment;
+mod join;
 mod launcher;
 #[cfg(feature = "mpi")]
 mod mpi;
 mod pool;
+mod scoped;
 mod stamp;
 mod threads;
 mod transport;

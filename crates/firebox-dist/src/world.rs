@@ -1,14 +1,19 @@
 use std::cell::Cell;
 use std::fmt;
+use std::sync::OnceLock;
 
-use firebox_core::{Result, ensure};
+use firebox_core::{Result, bail, ensure};
 
-use crate::calls::with_value;
-use crate::launcher::{self, Launcher};
+use crate::environment::{self, Place, RUN_ALONE, Size};
+use crate::launcher::Launcher;
+use crate::scoped::with_value;
 
 thread_local! {
     static ENTERED: Cell<Option<World>> = const { Cell::new(None) };
 }
+
+/// The job's size, once MPI has told it.
+static JOINED_SIZE: OnceLock<usize> = OnceLock::new();
 
 /// A rank's place in its job.
 ///
@@ -29,17 +34,39 @@ pub struct World {
 }
 
 impl World {
-    pub(crate) const LONE: Self =
-        Self { rank: 0, size: 1, local_rank: Some(0), launcher: Launcher::None };
-
     /// The world that this thread has [entered](Self::enter), or else the one that the
     /// [launcher's](Launcher) variables describe now. With no launcher it is rank 0 of 1.
     ///
     /// # Errors
     ///
-    /// If the variables are malformed or half set. The error names the variable.
+    /// If the variables are malformed or half set, or make one of a job's processes a world of one.
+    /// Also if they give no size, until [`Communicator::from_env`](crate::Communicator::from_env)
+    /// has asked MPI for it. The error names the variable.
     pub fn current() -> Result<Self> {
-        ENTERED.get().map_or_else(launcher::detect, Ok)
+        let Place { rank, size, local_rank, launcher } = Self::place()?;
+        let size = match (size, JOINED_SIZE.get()) {
+            (Size::Known(size), _) | (_, Some(&size)) => size,
+            (Size::Unknown(name), None) => bail!(
+                "{name} is {rank}, but no variable tells the size of the job: call \
+                 Communicator::from_env first, in a build with firebox's feature `mpi`, or {RUN_ALONE}"
+            ),
+        };
+        Ok(Self { rank, size, local_rank, launcher })
+    }
+
+    /// What is known of the current world without asking MPI.
+    pub(crate) fn place() -> Result<Place> {
+        ENTERED.get().map_or_else(environment::detect, |world| Ok(world.to_place()))
+    }
+
+    #[cfg(feature = "mpi")]
+    pub(crate) fn learn_size(size: usize) {
+        JOINED_SIZE.get_or_init(|| size);
+    }
+
+    fn to_place(self) -> Place {
+        let Self { rank, size, local_rank, launcher } = self;
+        Place { rank, size: Size::Known(size), local_rank, launcher }
     }
 
     /// Rank `rank` of `size`, whatever the environment says.
@@ -93,6 +120,6 @@ impl World {
 
 impl fmt::Display for World {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "rank {} of {} ({})", self.rank, self.size, self.launcher)
+        self.to_place().fmt(f)
     }
 }

@@ -4,14 +4,14 @@
 use std::ffi::c_int;
 use std::io::{self, Write};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{mem, thread};
 
 use firebox_core::{Context, Result, bail, ensure};
 use mpi::topology::Communicator as _;
 
 use super::exchange::{self, Kind};
-use super::{Process, SESSION, with_session};
+use super::session::{Process, SESSION, with_session};
 use crate::transport::lock;
 
 /// How long a rank that exits with an error waits for the others to reach their exits.
@@ -71,7 +71,7 @@ fn end(status: c_int) {
 /// Finalises MPI if all ranks exit together, as they also do when a signal has paused their run.
 fn leave(Process { rank, size }: Process, status: c_int, timeout: Duration) -> Result<()> {
     with_session(|session| match &session.failure {
-        Some((cause, _)) => bail!("{cause}"),
+        Some(cause) => bail!("{cause}"),
         None => Ok(()),
     })?;
     if status == 0 {
@@ -133,5 +133,10 @@ impl Watchdog {
         let thread = thread::Builder::new().name("firebox-watchdog".into());
         thread.spawn(watch).context(|| "cannot start a watchdog thread")?;
         Ok(Self { _alive: alive })
+    }
+
+    /// Has the job aborted at the limit, unless the process has exited by then.
+    pub(super) fn leave_armed(self) {
+        mem::forget(self);
     }
 }

@@ -12,8 +12,8 @@ use mpi::point_to_point::Source;
 use mpi::topology::{Communicator as _, Process};
 use mpi::{Rank, Tag};
 
+use super::session::{Session, with_session};
 use super::transfer::Transfer;
-use super::{Session, with_session};
 use crate::transport::{has_left, timed_out};
 
 /// MPI counts in 32 bits, so a long message goes in pieces.
@@ -108,7 +108,7 @@ impl Trade {
     }
 
     fn poll(&mut self, session: &mut Session, expected: Kind) -> Result<()> {
-        if let Some((cause, _)) = &session.failure {
+        if let Some(cause) = &session.failure {
             bail!("{cause}");
         }
         self.sends.retain_mut(|send| send.finish().map(|sent| session.pool.put(sent)).is_none());

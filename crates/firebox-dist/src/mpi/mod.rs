@@ -6,21 +6,23 @@
 
 mod ending;
 mod exchange;
+mod session;
 mod transfer;
 
 use std::sync::Mutex;
 use std::time::Duration;
 
-use firebox_core::{Context, Error, Result, bail, ensure};
+use firebox_core::{Context, Result, bail, ensure};
 use mpi::Threading;
-use mpi::environment::Universe;
-use mpi::topology::{Communicator as _, SimpleCommunicator};
+use mpi::topology::Communicator as _;
 
 use self::ending::Watchdog;
 use self::exchange::Kind;
+use self::session::{Process, SESSION, Session, with_session};
+use crate::environment::{Place, RUN_ALONE, Size};
 use crate::pool::Pool;
 use crate::transport::lock;
-use crate::{Communicator, Transport, World};
+use crate::{Communicator, Transport};
 
 /// How long a failed rank may take to save what it can, before the job is aborted for it.
 const GRACE: Duration = Duration::from_secs(30);
@@ -28,66 +30,41 @@ const GRACE: Duration = Duration::from_secs(30);
 /// The outcome of the one attempt to start MPI.
 static JOINED: Mutex<Option<Result<Communicator, String>>> = Mutex::new(None);
 
-/// Every call into MPI is made under this lock.
-static SESSION: Mutex<Option<Session>> = Mutex::new(None);
-
-struct Session {
-    /// A copy of the world, so that other MPI code in the program never meets our messages.
-    /// It comes before the universe because it must be dropped first.
-    peers: SimpleCommunicator,
-    _universe: Universe,
-    process: Process,
-    /// Buffers that have been sent, to receive into.
-    pool: Pool,
-    /// That of the last exchange; it also limits the wait at exit.
-    timeout: Duration,
-    failure: Option<(String, Option<Watchdog>)>,
-}
-
-// SAFETY: MPI was started with `Threading::Serialized`, which lets any thread use its handles while
-// no other does, and a session is only reached through the lock of `SESSION`.
-#[expect(unsafe_code)]
-unsafe impl Send for Session {}
-
-fn with_session<T>(call: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
-    lock(&SESSION).as_mut().map_or_else(|| Err(Error::new("MPI has been shut down")), call)
-}
-
 /// Starts MPI, or hands out the rank that it was started as.
-pub(crate) fn join(world: World, timeout: Duration) -> Result<Communicator> {
+pub(crate) fn join(place: Place, timeout: Duration) -> Result<Communicator> {
     let mut joined = lock(&JOINED);
-    let joined = joined.get_or_insert_with(|| start(world, timeout).map_err(|e| e.to_string()));
-    joined.clone().context(|| format!("cannot start MPI as {world}"))
+    let joined = joined.get_or_insert_with(|| start(place, timeout).map_err(|e| e.to_string()));
+    joined.clone().context(|| format!("cannot start MPI as {place}"))
 }
 
-fn start(world: World, timeout: Duration) -> Result<Communicator> {
-    let process = Process { rank: world.rank(), size: world.size() };
+fn start(place: Place, timeout: Duration) -> Result<Communicator> {
     let cause = format!("not all ranks reached Communicator::from_env within {timeout:?}");
-    let _watchdog = Watchdog::arm(process.rank, timeout, cause)?;
+    let _watchdog = Watchdog::arm(place.rank, timeout, cause)?;
     let Some((universe, threading)) = mpi::initialize_with_threading(Threading::Serialized) else {
         bail!("other code has already initialised it");
     };
     let peers = universe.world().duplicate();
-    let (rank, size) = (peers.rank(), peers.size());
+    // MPI's ranks and sizes are never negative.
+    let process @ Process { rank, size } =
+        Process { rank: peers.rank() as usize, size: peers.size() as usize };
     let pool = Pool::default();
     *lock(&SESSION) =
         Some(Session { peers, _universe: universe, process, pool, timeout, failure: None });
 
+    let is_expected = match place.size {
+        Size::Known(told) => size == told,
+        // A library that does not know the launcher starts each process as a job of its own.
+        Size::Unknown(_) => size > 1,
+    };
     ensure!(
-        (usize::try_from(rank), usize::try_from(size)) == (Ok(process.rank), Ok(process.size)),
+        rank == place.rank && is_expected,
         "MPI says that this is rank {rank} of {size}: the launcher's variables are stale, or it \
-         does not belong to this MPI library (with Slurm, try `srun --mpi=pmix`)"
+         does not belong to this MPI library (with Slurm, try `srun --mpi=pmix`); if the job is \
+         this one process, {RUN_ALONE}"
     );
     ensure!(threading >= Threading::Serialized, "the library lacks MPI_THREAD_SERIALIZED");
     ending::end_at_exit()?;
     Ok(Communicator::over(process, timeout))
-}
-
-/// This process as a transport.
-#[derive(Clone, Copy)]
-struct Process {
-    rank: usize,
-    size: usize,
 }
 
 impl Transport for Process {
@@ -107,8 +84,9 @@ impl Transport for Process {
         // With no session the process is already ending, and its peers have been told.
         let _ = with_session(|session| {
             // Without the watchdog's thread the job still ends, when any rank exits.
-            let watchdog = Watchdog::arm(self.rank, session.timeout.min(GRACE), cause.to_owned());
-            session.failure = Some((cause.to_owned(), watchdog.ok()));
+            let _ = Watchdog::arm(self.rank, session.timeout.min(GRACE), cause.to_owned())
+                .map(Watchdog::leave_armed);
+            session.failure = Some(cause.to_owned());
             exchange::announce_failure(session, cause);
             Ok(())
         });

@@ -52,7 +52,13 @@ fn run_this_test(command: &mut Command) {
 
 /// The present test as `size` ranks. Jobs that share a `scratch` folder must not overlap.
 pub(crate) fn mpirun(size: usize, scratch: &Path) -> Option<Command> {
+    mpirun_after(":", size, scratch)
+}
+
+/// Like [`mpirun`], but each rank runs a shell script first, as a job's wrapper does.
+pub(crate) fn mpirun_after(script: &str, size: usize, scratch: &Path) -> Option<Command> {
     let mut command = launcher(size)?;
+    command.args(["sh", "-c", &format!(r#"{script}; exec "$@""#), "sh"]);
     run_this_test(command.arg(env::current_exe().unwrap()));
     command.env("TMPDIR", scratch);
     Some(command)

@@ -35,6 +35,7 @@ const ALONE: &str = "rank 0 of 1 (no launcher), local Some(0)";
 const TORCHRUN: &str = "RANK=5 WORLD_SIZE=8 LOCAL_RANK=1";
 const OPEN_MPI: &str = "OMPI_COMM_WORLD_RANK=3 OMPI_COMM_WORLD_SIZE=6 OMPI_COMM_WORLD_LOCAL_RANK=0";
 const SLURM_TASK_0: &str = "SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2 SLURM_NTASKS=2 SLURM_LOCALID=0";
+const SLURM_SHELL: &str = "SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1 SLURM_LOCALID=0";
 const SBATCH: &str = "SLURM_PROCID=0 SLURM_NTASKS=4 SLURM_LOCALID=0 SLURM_STEP_ID=0";
 
 #[test]
@@ -47,6 +48,68 @@ fn each_launcher_is_read() {
         "SLURM_PROCID=6 SLURM_STEP_NUM_TASKS=7 SLURM_LOCALID=2",
         "rank 6 of 7 (Slurm), local Some(2)",
     );
+}
+
+#[test]
+fn the_rarer_launchers_are_read() {
+    check(
+        "FLUX_TASK_RANK=3 FLUX_JOB_SIZE=4 FLUX_TASK_LOCAL_ID=1",
+        "rank 3 of 4 (Flux), local Some(1)",
+    );
+    for prefix in ["MV2_COMM_WORLD", "JSM_NAMESPACE"] {
+        check(
+            &format!("{prefix}_RANK=3 {prefix}_SIZE=4 {prefix}_LOCAL_RANK=1"),
+            "rank 3 of 4 (another launcher of MPI), local Some(1)",
+        );
+    }
+}
+
+#[test]
+fn a_rank_without_a_size_is_not_alone() {
+    let names = "PMIX_RANK PALS_RANKID ALPS_APP_PE PMI_ID MP_CHILD MPI_RANKID MPIRUN_RANK";
+    for name in names.split(' ') {
+        check_refused(&format!("{name}=0"), &format!("{name} is 0, but no variable tells"));
+    }
+    check_refused(&format!("PALS_RANKID=1 {SBATCH}"), "PALS_RANKID is 1, but no variable tells");
+    check_refused("PMIX_RANK=first", r#"PMIX_RANK is "first""#);
+    check_refused("SLURM_PROCID=3 SLURM_NTASKS=4", "SLURM_STEP_NUM_TASKS is not set");
+}
+
+#[test]
+fn a_rank_without_a_size_takes_it_from_another_launcher() {
+    check(&format!("PMIX_RANK=0 {SLURM_TASK_0}"), "rank 0 of 2 (Slurm), local Some(0)");
+    check(&format!("PMIX_RANK=0 {SLURM_SHELL}"), "rank 0 of 1 (Slurm), local Some(0)");
+    check(
+        "PALS_RANKID=5 PALS_LOCAL_RANKID=1 PMI_RANK=5 PMI_SIZE=8",
+        "rank 5 of 8 (PMI), local Some(1)",
+    );
+}
+
+#[test]
+fn a_world_of_one_does_not_hide_the_other_ranks() {
+    let stale = "RANK=0 WORLD_SIZE=1";
+    check_refused(&format!("{stale} {OPEN_MPI}"), "but OMPI_COMM_WORLD_SIZE is 6");
+    check_refused(&format!("{stale} FLUX_TASK_RANK=0 FLUX_JOB_SIZE=2"), "but FLUX_JOB_SIZE is 2");
+    check_refused(&format!("{stale} PALS_RANKID=0"), "but PALS_RANKID is 0");
+    check_refused(&format!("{SLURM_SHELL} PMIX_RANK=2"), "but PMIX_RANK is 2");
+    check(&format!("{stale} {SBATCH}"), "rank 0 of 1 (torchrun), local Some(0)");
+    check(&format!("{stale} {SLURM_SHELL} PMIX_RANK=0"), "rank 0 of 1 (torchrun), local Some(0)");
+    check(
+        &format!("FIREBOX_RANK=0 FIREBOX_WORLD_SIZE=1 {stale} {OPEN_MPI} PMIX_RANK=3"),
+        "rank 0 of 1 (explicit settings), local None",
+    );
+}
+
+#[test]
+fn a_job_of_one_in_a_later_task_of_a_larger_job_is_a_warning() {
+    as_child(|| Communicator::from_env().map(|alone| assert_eq!(alone.size(), 1)));
+    let warnings = |task: usize| {
+        let outer = format!("SLURM_PROCID={task} PMIX_RANK={task} SLURM_STEP_NUM_TASKS=4");
+        let outcome = with_variables(&format!("PMI_RANK=0 PMI_SIZE=1 {outer}"));
+        outcome.assert_finished(1);
+        outcome.text.matches("runs alone, though SLURM_PROCID is").count()
+    };
+    assert_eq!([warnings(0), warnings(2)], [0, 1]);
 }
 
 #[test]
@@ -149,7 +212,10 @@ fn several_ranks_with_no_transport_is_an_error() {
     as_child(|| Communicator::from_env().map(|alone| assert_eq!(alone.size(), 1)));
     let no_transport = "there is no transport to the other ranks";
     with_variables(TORCHRUN).assert_failed_with(no_transport);
+    with_variables(&format!("{TORCHRUN} {OPEN_MPI}"))
+        .assert_failed_with("RANK and WORLD_SIZE disagree with rank 3 of 6 (Open MPI)");
     if !cfg!(feature = "mpi") {
+        with_variables("PMIX_RANK=0").assert_failed_with("(PMIx, by PMIX_RANK), but there is no");
         with_variables(OPEN_MPI).assert_failed_with(no_transport);
         with_variables(SLURM_TASK_0).assert_failed_with("feature `mpi`");
     }
@@ -167,4 +233,12 @@ fn the_timeout_comes_from_the_environment() {
         with_variables(&format!("FIREBOX_TIMEOUT_SECS={bad}"))
             .assert_failed_with(&format!("FIREBOX_TIMEOUT_SECS is {bad:?}"));
     }
+}
+
+#[test]
+fn the_manuals_slurm_script_gives_srun_the_cpus() {
+    let manual = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/distributed.md");
+    let manual = std::fs::read_to_string(manual).unwrap();
+    let srun = manual.lines().find(|line| line.starts_with("srun ")).unwrap();
+    assert!(srun.contains("--cpus-per-task=$SLURM_CPUS_PER_TASK"), "{srun}");
 }

@@ -6,7 +6,9 @@ use std::{process, thread};
 use firebox_core::Result;
 use firebox_dist::{Communicator, World};
 
-use crate::launch::{Outcome, as_child, as_processes, hang, kill_self, mpirun, passes};
+use crate::launch::{
+    Outcome, as_child, as_processes, hang, kill_self, mpirun, mpirun_after, passes,
+};
 
 const SHORT: Duration = Duration::from_secs(2);
 
@@ -121,6 +123,49 @@ fn stale_variables_of_torchrun_do_not_start_several_copies() {
     for size in ["1", "3"] {
         let stale = [("RANK", "0"), ("WORLD_SIZE", size)];
         check_with(&stale, "(torchrun)", || Communicator::from_env().map(drop));
+    }
+}
+
+/// Three ranks, each of which runs `script` first, must find each other.
+fn check_joins(script: &str) {
+    as_child(|| {
+        let ours = Communicator::from_env()?;
+        assert_eq!(ours.all_gather("ranks", &[ours.rank() as u8])?, [[0], [1], [2]]);
+        let world = World::current()?;
+        assert_eq!((world.rank(), world.size()), (ours.rank(), 3));
+        Communicator::from_env()?.barrier("a second handle")
+    });
+    let scratch = tempfile::tempdir().unwrap();
+    if let Some(mut mpirun) = mpirun_after(script, 3, scratch.path()) {
+        Outcome::of(&mut mpirun).assert_finished(3);
+    }
+}
+
+const ONLY_PMIX: &str =
+    "unset OMPI_COMM_WORLD_RANK OMPI_COMM_WORLD_SIZE OMPI_COMM_WORLD_LOCAL_RANK";
+
+#[test]
+fn variables_that_repeat_those_of_mpi_join_its_job() {
+    check_joins("export RANK=$OMPI_COMM_WORLD_RANK WORLD_SIZE=$OMPI_COMM_WORLD_SIZE");
+    check_joins("export FIREBOX_RANK=$OMPI_COMM_WORLD_RANK FIREBOX_WORLD_SIZE=3");
+    check_joins(&format!("{ONLY_PMIX}; export RANK=$PMIX_RANK WORLD_SIZE=3"));
+}
+
+#[test]
+fn mpi_tells_the_size_that_no_variable_does() {
+    check_joins(ONLY_PMIX);
+}
+
+#[test]
+fn a_size_that_mpi_does_not_confirm_is_refused() {
+    as_child(|| Communicator::from_env().map(drop));
+    let wrong_size = format!("{ONLY_PMIX}; export RANK=$PMIX_RANK WORLD_SIZE=4");
+    let scratch = tempfile::tempdir().unwrap();
+    // A library that does not know the launcher makes each process a job of one, too.
+    for (script, size, message) in [(&*wrong_size, 2, "of 2: the"), (ONLY_PMIX, 1, "run alone")] {
+        if let Some(mut mpirun) = mpirun_after(script, size, scratch.path()) {
+            Outcome::of(&mut mpirun).assert_failed_with(message);
+        }
     }
 }
 
