@@ -1,23 +1,29 @@
 mod batch;
 mod client;
 mod connection;
+mod credentials;
 mod keys;
+mod proxy;
 mod run;
+mod tls;
+mod variables;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
+use std::mem;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use firebox_core::{Context, Error, Record, Result, bail, ensure, warning};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::Value;
 
 use self::batch::Item;
 use self::client::{Client, Refusal};
 use self::connection::Connection;
+use self::credentials::Credentials;
 use self::keys::Keys;
-use self::run::Run;
-use crate::logger::unix_time;
+use self::run::{Params, Run};
+use self::variables::Variables;
 use crate::{Hyperparams, Logger, Scalars, Stamp, Status};
 
 /// Sends metrics, hyper-parameters and the run's status to an MLflow tracking server.
@@ -25,6 +31,7 @@ use crate::{Hyperparams, Logger, Scalars, Stamp, Status};
 /// Records wait while the server is away and are sent when it is back. A key that MLflow forbids is
 /// renamed (`ndcg@10` becomes `ndcg_at_10`), and the tag `firebox.name.<new key>` holds the original.
 /// MLflow cannot delete points, so after a kill the steps since the checkpoint are there twice.
+/// If the run is deleted on the server, the log goes on in a new one, with a warning.
 ///
 /// Credentials are never printed, saved or serialised.
 ///
@@ -44,6 +51,11 @@ pub struct MlflowLogger {
     keys: Keys,
     #[serde(skip)]
     session: Session,
+    /// Whether the settings have had their warnings, which no later session repeats.
+    #[serde(skip)]
+    has_warned: bool,
+    #[serde(skip)]
+    has_checked_workspace: bool,
 }
 
 #[derive(Debug, Default)]
@@ -61,38 +73,61 @@ impl MlflowLogger {
     /// A logger for the server at an `http` or `https` address, in the experiment `firebox_logs`.
     ///
     /// It signs in with the address's `user:password@`, or `MLFLOW_TRACKING_USERNAME` and
-    /// `MLFLOW_TRACKING_PASSWORD`, or `MLFLOW_TRACKING_TOKEN`. It trusts the certificates in
-    /// `MLFLOW_TRACKING_SERVER_CERT_PATH`, if that is set. Nothing is sent yet.
+    /// `MLFLOW_TRACKING_PASSWORD`, or `MLFLOW_TRACKING_TOKEN`. Like MLflow's own client, it obeys
+    /// `MLFLOW_WORKSPACE` and the variables for certificates, proxies, the timeout and the retries.
+    /// Nothing is sent yet.
+    ///
+    /// # Errors
+    ///
+    /// If the address or one of those variables is malformed.
     pub fn new(tracking_uri: &str) -> Result<Self> {
-        Self::at(tracking_uri, &variable)
+        Self::at(tracking_uri, Variables::PROCESS)
     }
 
     /// A logger for the server at `MLFLOW_TRACKING_URI`, which must be set.
     ///
-    /// It also takes `MLFLOW_EXPERIMENT_NAME`, `MLFLOW_EXPERIMENT_ID` and `MLFLOW_RUN_ID`.
+    /// It also takes `MLFLOW_EXPERIMENT_NAME`, `MLFLOW_EXPERIMENT_ID`, `MLFLOW_RUN_ID` and the tags
+    /// in `MLFLOW_RUN_CONTEXT`.
     pub fn from_env() -> Result<Self> {
-        Self::from_variables(&variable)
+        Self::from_variables(Variables::PROCESS)
     }
 
-    fn at(uri: &str, variable: Variables<'_>) -> Result<Self> {
-        let connection = Connection::new(uri, variable)?;
-        Ok(Self { connection, run: Run::new(), keys: Keys::default(), session: Session::default() })
+    fn at(uri: &str, variables: Variables<'_>) -> Result<Self> {
+        Ok(Self {
+            connection: Connection::new(uri, variables)?,
+            run: Run::new(),
+            keys: Keys::default(),
+            session: Session::default(),
+            has_warned: false,
+            has_checked_workspace: false,
+        })
     }
 
-    fn from_variables(variable: Variables<'_>) -> Result<Self> {
-        let Some(uri) = variable("MLFLOW_TRACKING_URI") else {
+    fn from_variables(variables: Variables<'_>) -> Result<Self> {
+        let Some(uri) = variables.get("MLFLOW_TRACKING_URI") else {
             bail!("MLFLOW_TRACKING_URI is not set, and MLflow has no default address");
         };
-        let mut logger = Self::at(&uri, variable).context(|| "cannot use MLFLOW_TRACKING_URI")?;
-        logger.run.id = variable("MLFLOW_RUN_ID");
-        logger.run.experiment_id = variable("MLFLOW_EXPERIMENT_ID");
-        Ok(variable("MLFLOW_EXPERIMENT_NAME").into_iter().fold(logger, Self::with_experiment))
+        let mut logger = Self::at(&uri, variables).context(|| "cannot use MLFLOW_TRACKING_URI")?;
+        let run = &mut logger.run;
+        run.id = variables.get("MLFLOW_RUN_ID");
+        run.experiment_id = variables.get("MLFLOW_EXPERIMENT_ID");
+        if let Some(name) = variables.get("MLFLOW_EXPERIMENT_NAME") {
+            (run.experiment, run.spare_experiment_id) = (name, run.experiment_id.take());
+        }
+        if let Some(tags) = variables.get("MLFLOW_RUN_CONTEXT") {
+            let tags: BTreeMap<String, Value> = serde_json::from_str(&tags)
+                .context(|| "MLFLOW_RUN_CONTEXT must be a JSON object of tags")?;
+            let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
+            run.tags.extend(tags.into_iter().map(|(key, value)| (key, text(value))));
+        }
+        Ok(logger)
     }
 
     /// Names the experiment, which is created if the server lacks it.
     #[must_use]
     pub fn with_experiment(mut self, name: impl Into<String>) -> Self {
         (self.run.experiment, self.run.experiment_id) = (name.into(), None);
+        self.run.spare_experiment_id = None;
         self
     }
 
@@ -120,18 +155,19 @@ impl MlflowLogger {
     /// Signs in with a bearer token.
     #[must_use]
     pub fn with_token(mut self, token: &str) -> Self {
-        self.connection.credentials = connection::Credentials::bearer(token);
+        self.connection.credentials = Credentials::bearer(token);
         self
     }
 
     /// Signs in with a user name and a password.
     #[must_use]
     pub fn with_basic_auth(mut self, user: &str, password: &str) -> Self {
-        self.connection.credentials = connection::Credentials::basic(user, password);
+        self.connection.credentials = Credentials::basic(user, password);
         self
     }
 
-    /// Trusts the certificates of a PEM file, in place of the public authorities.
+    /// Trusts the certificates of a PEM file, or of a folder after `openssl rehash`, in place of
+    /// the public authorities. The server's own certificate will do.
     #[must_use]
     pub fn with_certificates(mut self, path: impl Into<PathBuf>) -> Self {
         self.connection.certificates = Some(path.into());
@@ -162,20 +198,57 @@ impl MlflowLogger {
         let (key, is_newly_renamed) = self.keys.get(name);
         if is_newly_renamed {
             warning!("MLflow cannot take the key {name:?}; it is logged as {key:?}");
-            self.session.queue.push_back(Item::tag(&format!("firebox.name.{key}"), name));
+            self.session.queue.push_back(Item::original_name(&key, name));
         }
         key
     }
 
-    fn send(&mut self) -> Result<()> {
-        let client = match &self.session.client {
-            Some(client) => client.clone(),
-            None => {
-                let client = self.connection.client()?;
-                self.run.start(&client)?;
-                self.session.client.insert(client).clone()
+    fn queue_tags(&mut self) {
+        for (name, value) in self.run.tags.clone() {
+            let key = self.key(&name);
+            self.session.queue.push_back(Item::tag(&key, &value));
+        }
+    }
+
+    /// Gives a new run all but the metrics of the one that it replaces.
+    fn queue_description(&mut self, mut params: Params) {
+        let queue = &mut self.session.queue;
+        for item in &*queue {
+            if let Item::Param { key, .. } = item {
+                params.remove(key);
             }
-        };
+        }
+        queue.extend(params.iter().map(|(key, value)| Item::param(key, value)));
+        queue.extend(self.keys.renamed().map(|(name, key)| Item::original_name(key, name)));
+        self.queue_tags();
+    }
+
+    /// The client, once the run is running.
+    fn client(&mut self) -> Result<Client> {
+        if let Some(client) = &self.session.client {
+            return Ok(client.clone());
+        }
+        let client = Client::new(&self.connection)?;
+        if let Some(params) = self.run.start(&client)? {
+            self.queue_description(params);
+        }
+        if !mem::replace(&mut self.has_checked_workspace, true) {
+            client.warn_if_workspace_is_ignored();
+        }
+        Ok(self.session.client.insert(client).clone())
+    }
+
+    fn send(&mut self) -> Result<()> {
+        let mut sent = self.send_queue();
+        // The run was deleted meanwhile, and starting again replaces it.
+        if sent.as_ref().is_err_and(|error| error.find::<RunIsGone>().is_some()) {
+            sent = self.send_queue();
+        }
+        sent
+    }
+
+    fn send_queue(&mut self) -> Result<()> {
+        let client = self.client()?;
         while !self.session.queue.is_empty() {
             let count = batch::prepare(&mut self.session.queue, &mut self.run.params);
             let items = self.session.queue.range(..count).cloned().collect();
@@ -190,6 +263,11 @@ impl MlflowLogger {
         let Err(error) = client.post("runs/log-batch", &batch::body(self.run_id(), &items)) else {
             return Ok(());
         };
+        // A deleted run gets the same error code as a bad item.
+        if !Refusal::may_pass(&error) && self.run.is_gone(client)? {
+            self.session.client = None;
+            return Err(Error::new(RunIsGone));
+        }
         if !Refusal::is(&error, "INVALID_PARAMETER_VALUE") {
             return Err(error);
         }
@@ -206,11 +284,9 @@ impl MlflowLogger {
     }
 }
 
-type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
+#[derive(Debug, thiserror::Error)]
+#[error("the MLflow run was deleted while it was written to")]
+struct RunIsGone;
 
 impl Logger for MlflowLogger {
     fn kind(&self) -> &'static str {
@@ -243,10 +319,11 @@ impl Logger for MlflowLogger {
 
     fn open(&mut self) -> Result<()> {
         self.session.is_open = true;
-        for (name, value) in self.run.tags.clone() {
-            let key = self.key(&name);
-            self.session.queue.push_back(Item::tag(&key, &value));
+        if !mem::replace(&mut self.has_warned, true) {
+            Variables::PROCESS.warn_of_ignored();
+            self.connection.warn_of_conflicts();
         }
+        self.queue_tags();
         Ok(())
     }
 
@@ -261,19 +338,12 @@ impl Logger for MlflowLogger {
 
     fn finalize(&mut self, status: Status) -> Result<()> {
         self.session.is_open = false;
-        let rejected = std::mem::take(&mut self.session.rejected);
+        let rejected = mem::take(&mut self.session.rejected);
         let rejection = self.session.first_rejection.take();
         let ended = self.session.client.take().map_or(Ok(()), |client| {
-            let status = match status {
-                Status::Success => "FINISHED",
-                Status::Failed => "FAILED",
-                Status::Interrupted => "KILLED",
-            };
-            let end_time = unix_time().as_millis() as u64;
-            let end = json!({"run_id": self.run.id, "status": status, "end_time": end_time});
             // The flush before this has used up the retries on a server that is away.
             let client = if self.session.has_failed { client.without_retries() } else { client };
-            client.post("runs/update", &end).map(drop)
+            self.run.end(&client, status)
         });
         rejection
             .map_or(ended, |error| Err(error.context(format!("{rejected} values were rejected"))))
@@ -301,7 +371,9 @@ mod tests {
 
     fn from(variables: &[(&str, &str)]) -> Result<MlflowLogger> {
         let find = |name: &str| variables.iter().find(|(key, _)| *key == name);
-        MlflowLogger::from_variables(&|name| find(name).map(|(_, value)| value.to_string()))
+        MlflowLogger::from_variables(Variables(&|name| {
+            find(name).map(|(_, value)| value.to_string())
+        }))
     }
 
     #[test]

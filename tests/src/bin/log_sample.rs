@@ -55,6 +55,8 @@ fn main() -> Result<()> {
         Ok(())
     })?;
     if crashes {
+        // The checkpoint then has MLflow's id of the run, as that of any longer training has.
+        engine.on(ITERATION_COMPLETED.once(2), |_| Ok(loggers.flush()?))?;
         // An interrupt waits until the checkpoint is safe.
         engine.on(ITERATION_COMPLETED.once(SAVED_STEP), |cx| {
             cx.interrupt();

@@ -12,6 +12,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from certificates import LOOPBACK, make
 from gateway import gateway
 from sample import RUN, Sample, expect
 from servers import Server, eventually
@@ -57,16 +58,19 @@ def main(program: Path, work: Path, stack: ExitStack) -> None:
             for fast in ("true", "false")
         }
 
-    store = ["server", "--workers=1", "--backend-store-uri=sqlite:///mlflow.db"]
-    mlflow = Server(stack, "mlflow", store, work / "mlflow.log")
+    store = f"sqlite:///{work / 'mlflow.db'}"
+    options = ["--workers=1", "--enable-workspaces", "--allowed-hosts=127.0.0.1:*"]
+    arguments = ["server", f"--backend-store-uri={store}", *options]
+    mlflow = Server(stack, "mlflow", arguments, work / "mlflow.log")
     watching = tensorboards("before")
     # Imported late: MLflow reads its variables when it is imported.
     import readers
+    import tracking
 
-    certificate = work / "gateway.pem"
+    certificate = make(work / "gateway", LOOPBACK)
     variables = {
-        "MLFLOW_TRACKING_URI": stack.enter_context(gateway(mlflow.address(), TOKEN, certificate)),
-        "MLFLOW_TRACKING_SERVER_CERT_PATH": str(certificate),
+        "MLFLOW_TRACKING_URI": stack.enter_context(gateway(mlflow.address(), certificate, TOKEN)),
+        "MLFLOW_TRACKING_SERVER_CERT_PATH": str(certificate.path),
         "MLFLOW_TRACKING_TOKEN": TOKEN,
         "MLFLOW_EXPERIMENT_NAME": EXPERIMENT,
     }
@@ -88,11 +92,25 @@ def main(program: Path, work: Path, stack: ExitStack) -> None:
     check_refusals(sample)
     print("ok: MLflow, through HTTPS with a token")
 
+    address = mlflow.address()
+    cases = work / "cases"
+    cases.mkdir()
+    direct = Sample(program, cases, {**os.environ, "MLFLOW_TRACKING_URI": address})
+    tracking.check_deletions(direct, address, store)
+    print("ok: MLflow, after the run or its experiment was deleted or purged")
+    tracking.check_workspaces(direct, address)
+    tracking.check_host_refusal(direct, address)
+    print("ok: MLflow's workspaces and its check of the host")
+    tracking.check_certificates(direct, address)
+    tracking.check_proxy(direct, address)
+    print("ok: MLflow, with the official client's certificates and through a proxy")
+
 
 if __name__ == "__main__":
-    for name in [name for name in os.environ if name.startswith("MLFLOW_")]:
-        del os.environ[name]
-    os.environ.update(OFFLINE, NO_PROXY="127.0.0.1", no_proxy="127.0.0.1")
+    for name in list(os.environ):
+        if name.startswith("MLFLOW_") or name.upper().endswith(("_PROXY", "_CA_BUNDLE")):
+            del os.environ[name]
+    os.environ.update(OFFLINE, no_proxy="127.0.0.1,localhost")
     # By default these would end the script without stopping its servers.
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, lambda number, _: sys.exit(128 + number))

@@ -75,6 +75,14 @@ class Sample:
             command, env=self.environment, capture_output=True, text=True, check=False, timeout=600
         )
 
-    def succeed(self, mode: str) -> None:
+    def succeed(self, mode: str) -> str:
+        """Gives the warnings."""
         ended = self.run(mode)
         expect(f"the exit code after {ended.stderr!r}", ended.returncode, 0)
+        return ended.stderr
+
+    def fail(self, mode: str, cause: str) -> None:
+        ended = self.run(mode)
+        expect(f"the exit code after {ended.stderr!r}", ended.returncode, 1)
+        error = ended.stderr.splitlines()[-1]
+        expect(f"whether {error!r} names {cause!r}", cause in error, True)

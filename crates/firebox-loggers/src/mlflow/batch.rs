@@ -36,6 +36,11 @@ impl Item {
         Self::Tag { key: key.chars().take(MAX_KEY).collect(), value: cut(key, value, MAX_TAG) }
     }
 
+    /// The tag that keeps the name which `key` stands for.
+    pub(super) fn original_name(key: &str, name: &str) -> Self {
+        Self::tag(&format!("firebox.name.{key}"), name)
+    }
+
     /// The list of a request that takes this item, and the item's key.
     fn place(&self) -> (&'static str, &str) {
         match self {

@@ -1,24 +1,35 @@
 //! Calls to MLflow's REST API, with retries.
 
+use std::io::Read;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
-use std::{fmt, thread};
+use std::{fmt, iter, thread};
 
-use firebox_core::{Error, Result, warning};
+use firebox_core::{Context, Error, Result, warning};
+use http::Uri;
+use http::header::{AUTHORIZATION, CONTENT_TYPE, LOCATION, RETRY_AFTER};
+use reqwest::blocking::{RequestBuilder, Response};
+use reqwest::redirect::Policy;
 use serde_json::Value;
-use ureq::http::Response;
-use ureq::{Agent, Body, RequestBuilder};
 
 use super::connection::Connection;
+use super::proxy;
+use super::tls::Tls;
+use super::variables::Variables;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const PASSING_STATUSES: [u16; 6] = [408, 429, 500, 502, 503, 504];
 const QUOTED_CHARACTERS: usize = 300;
+const MAX_ANSWER_BYTES: u64 = 10 << 20;
+/// As good as none, and it cannot overflow the clock.
+const MAX_TIMEOUT: Duration = Duration::from_hours(24 * 365);
 
 #[derive(Clone)]
 pub(super) struct Client {
-    agent: Agent,
+    http: reqwest::blocking::Client,
     connection: Connection,
+    /// The server's address and the way there, for messages.
+    route: String,
 }
 
 /// An answer other than success.
@@ -31,8 +42,26 @@ pub(super) struct Refusal {
 }
 
 impl Client {
-    pub(super) fn new(agent: Agent, connection: Connection) -> Self {
-        Self { agent, connection }
+    pub(super) fn new(connection: &Connection) -> Result<Self> {
+        let server: Uri = connection.address.parse().map_err(Error::new)?;
+        let proxy = proxy::choose(&server, Variables::PROCESS)?;
+        // A variable that is meant for other programs may name a file that is not there.
+        let needs_tls = server.scheme_str() == Some("https")
+            || proxy.as_ref().is_some_and(|proxy| proxy.is_https);
+        let tls = if needs_tls { connection.tls() } else { Tls::default() };
+        let mut http = reqwest::blocking::Client::builder()
+            .user_agent(concat!("firebox/", env!("CARGO_PKG_VERSION")))
+            // A redirect would turn a POST into a GET, and could lead the credentials elsewhere.
+            .redirect(Policy::none())
+            .use_preconfigured_tls(tls.config()?)
+            .no_proxy();
+        let mut route = connection.address.clone();
+        if let Some(proxy) = proxy {
+            route = format!("{route}, through the proxy in {},", proxy.variable);
+            http = http.proxy(proxy.route);
+        }
+        let http = on_own_thread(|| http.build().map_err(Error::new))?;
+        Ok(Self { http, connection: connection.clone(), route })
     }
 
     pub(super) fn without_retries(mut self) -> Self {
@@ -41,9 +70,7 @@ impl Client {
     }
 
     pub(super) fn get(&self, call: &str, key: &str, value: &str) -> Result<Value> {
-        self.retry(|| {
-            self.answer(call, self.sign(self.agent.get(self.url(call))).query(key, value).call())
-        })
+        self.retry(|| self.call(call, self.http.get(self.url(call)).query(&[(key, value)])))
     }
 
     /// For calls that do no harm when they arrive twice.
@@ -52,8 +79,24 @@ impl Client {
     }
 
     pub(super) fn post_once(&self, call: &str, body: &Value) -> Result<Value> {
-        let request = self.sign(self.agent.post(self.url(call))).content_type("application/json");
-        self.answer(call, request.send(body.to_string()))
+        let request = self.http.post(self.url(call)).header(CONTENT_TYPE, "application/json");
+        self.call(call, request.body(body.to_string()))
+    }
+
+    /// A server from before workspaces takes no notice of their header.
+    pub(super) fn warn_if_workspace_is_ignored(&self) {
+        let Connection { workspace: Some(workspace), address, .. } = &self.connection else {
+            return;
+        };
+        let request = self.http.get(format!("{address}/api/3.0/mlflow/server-info"));
+        match self.call("server-info", request) {
+            Ok(info) if info["workspaces_enabled"] == true => {}
+            Err(error) if Refusal::may_pass(&error) => {}
+            _ => warning!(
+                "the server at {address} does not say that it has workspaces, so it may ignore \
+                 MLFLOW_WORKSPACE={workspace}"
+            ),
+        }
     }
 
     /// Repeats `attempt` while it fails in a way that may pass.
@@ -84,50 +127,81 @@ impl Client {
         format!("{}/api/2.0/mlflow/{call}", self.connection.address)
     }
 
-    fn sign<B>(&self, request: RequestBuilder<B>) -> RequestBuilder<B> {
-        match self.connection.credentials.header() {
-            Some(header) => request.header("Authorization", header),
-            None => request,
+    fn call(&self, name: &str, mut request: RequestBuilder) -> Result<Value> {
+        if let Some(header) = self.connection.credentials.header() {
+            request = request.header(AUTHORIZATION, header);
+        }
+        if let Some(workspace) = &self.connection.workspace {
+            request = request.header("X-MLFLOW-WORKSPACE", workspace);
+        }
+        let request = request.timeout(self.connection.timeout.min(MAX_TIMEOUT));
+        let answer = on_own_thread(|| {
+            let mut response = request.send().map_err(|e| self.network_fault(&e.without_url()))?;
+            let mut body = Vec::new();
+            let read = response.by_ref().take(MAX_ANSWER_BYTES).read_to_end(&mut body);
+            read.map_err(|error| self.network_fault(&error))?;
+            match serde_json::from_slice(&body) {
+                Ok(json) if response.status().is_success() => Ok(json),
+                json => Err(Error::new(self.refusal(&response, &json.unwrap_or_default(), &body))),
+            }
+        });
+        answer.context(|| format!("MLflow's {name} at {} failed", self.route))
+    }
+
+    /// The innermost cause, since those around it only name the layers of the HTTP library.
+    fn network_fault(&self, error: &dyn std::error::Error) -> Error {
+        let cause = iter::successors(error.source(), |cause| cause.source()).last();
+        Error::new(self.quote(&cause.map_or_else(|| error.to_string(), ToString::to_string)))
+    }
+
+    /// A gateway, a proxy or the server's check of the host answers in words of its own.
+    fn refusal(&self, response: &Response, json: &Value, body: &[u8]) -> Refusal {
+        let status = response.status();
+        let header = |name| response.headers().get(name)?.to_str().ok();
+        let text = String::from_utf8_lossy(body);
+        let mut message = self.quote(&match (json["message"].as_str(), header(LOCATION)) {
+            (Some(message), _) => message.into(),
+            (_, Some(target)) if status.is_redirection() => format!("a redirect to {target}"),
+            _ if text.trim().is_empty() => "an empty answer".into(),
+            _ if status.is_success() => format!("not an answer of MLflow: {text}"),
+            _ => text.into(),
+        });
+        if status == 401 && self.connection.credentials.header().is_none() {
+            message += " (no credentials were sent: firebox takes them from the address, the \
+                        program or the variables, not from ~/.mlflow/credentials or ~/.netrc)";
+        }
+        Refusal {
+            status: status.as_u16(),
+            code: self.quote(json["error_code"].as_str().unwrap_or_default()),
+            message,
+            retry_after: header(RETRY_AFTER).and_then(|s| s.parse().ok()).map(Duration::from_secs),
         }
     }
 
-    fn answer(&self, call: &str, sent: Result<Response<Body>, ureq::Error>) -> Result<Value> {
-        let quote = |text: &str| -> String {
-            let safe = self.connection.credentials.redact(text);
-            safe.chars()
-                .take(QUOTED_CHARACTERS)
-                .map(|c| if c.is_control() { ' ' } else { c })
-                .collect()
-        };
-        let read = sent.and_then(|mut response| Ok((response.body_mut().read_to_vec()?, response)));
-        let answer = read.map_err(|error| Error::new(quote(&error.to_string())));
-        let answer =
-            answer.and_then(|(body, response)| match serde_json::from_slice::<Value>(&body) {
-                Ok(json) if response.status().is_success() => Ok(json),
-                json => {
-                    let json = json.unwrap_or_default();
-                    let seconds =
-                        response.headers().get("Retry-After").and_then(|v| v.to_str().ok());
-                    Err(Error::new(Refusal {
-                        status: response.status().as_u16(),
-                        code: quote(json["error_code"].as_str().unwrap_or_default()),
-                        message: quote(
-                            json["message"].as_str().unwrap_or("not an answer of MLflow"),
-                        ),
-                        retry_after: seconds.and_then(|s| s.parse().ok()).map(Duration::from_secs),
-                    }))
-                }
-            });
-        answer.map_err(|e| {
-            e.context(format!("MLflow's {call} at {} failed", self.connection.address))
-        })
+    /// Another's text as one short line, without secrets or codes for the terminal.
+    fn quote(&self, text: &str) -> String {
+        let safe = self.connection.credentials.redact(text);
+        let words = safe.split(|c: char| c.is_whitespace() || c.is_control());
+        let spaced = words.filter(|word| !word.is_empty()).flat_map(|word| [" ", word]);
+        spaced.skip(1).flat_map(str::chars).take(QUOTED_CHARACTERS).collect()
     }
+}
+
+/// reqwest's blocking calls panic on a thread that runs async tasks, and a flush may come from one.
+fn on_own_thread<T: Send>(call: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    thread::scope(|scope| {
+        thread::Builder::new().spawn_scoped(scope, call)?.join().map_err(Error::from_panic)?
+    })
 }
 
 impl Refusal {
     /// Whether the server answered with this error code.
     pub(super) fn is(error: &Error, code: &str) -> bool {
         error.find::<Self>().is_some_and(|refusal| refusal.code == code)
+    }
+
+    pub(super) fn is_not_found(error: &Error) -> bool {
+        Self::is(error, "RESOURCE_DOES_NOT_EXIST")
     }
 
     /// Whether the server was away or busy, as opposed to saying no.

@@ -1,22 +1,21 @@
-//! Where the server is and how to sign in.
+//! Where the server is and how to reach it.
 
-use std::fmt;
-use std::net::IpAddr;
-use std::path::{Path, PathBuf};
+use std::num::NonZeroU64;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use firebox_core::{Context, Error, Result, ensure};
+use firebox_core::{Error, Result, ensure, warning};
+use http::{HeaderValue, Uri};
 use serde::{Deserialize, Serialize};
-use ureq::Agent;
-use ureq::http::Uri;
-use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
 
-use super::client::Client;
-use super::{Variables, variable};
+use super::credentials::Credentials;
+use super::tls::Tls;
+use super::variables::Variables;
+
+const SERVER_CERT_PATH: &str = "MLFLOW_TRACKING_SERVER_CERT_PATH";
+const INSECURE_TLS: &str = "MLFLOW_TRACKING_INSECURE_TLS";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Connection {
@@ -24,7 +23,14 @@ pub(super) struct Connection {
     pub(super) address: String,
     #[serde(skip, default = "Credentials::from_env")]
     pub(super) credentials: Credentials,
+    #[serde(default = "workspace_from_env")]
+    pub(super) workspace: Option<String>,
     pub(super) certificates: Option<PathBuf>,
+    /// Whether to trust any server, unless there are `certificates`.
+    #[serde(default)]
+    is_insecure: bool,
+    #[serde(default)]
+    client_certificate: Option<PathBuf>,
     pub(super) timeout: Duration,
     pub(super) retries: u32,
     /// Shared by all clients, so that an outage is one warning.
@@ -33,7 +39,7 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub(super) fn new(uri: &str, variable: Variables<'_>) -> Result<Self> {
+    pub(super) fn new(uri: &str, variables: Variables<'_>) -> Result<Self> {
         // The address is not repeated, since it may hold a password.
         let invalid =
             || Error::new("an MLflow address has the form `http[s]://host[:port][/path]`");
@@ -49,103 +55,60 @@ impl Connection {
             return Err(invalid());
         }
         let (user, password) = login.split_once(':').unwrap_or((login, ""));
+        let workspace = workspace(variables);
+        ensure!(
+            workspace.as_deref().is_none_or(|name| HeaderValue::from_str(name).is_ok()),
+            "MLFLOW_WORKSPACE holds a control character"
+        );
+        let is_insecure = variables.flag(INSECURE_TLS)?.unwrap_or(false);
+        let bundle =
+            || variables.get("REQUESTS_CA_BUNDLE").or_else(|| variables.get("CURL_CA_BUNDLE"));
+        let certificates =
+            variables.get(SERVER_CERT_PATH).or_else(|| bundle().filter(|_| !is_insecure));
+        let seconds = variables.number("MLFLOW_HTTP_REQUEST_TIMEOUT", "a whole number above 0")?;
+        let retries = variables.number("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "a whole number")?;
         Ok(Self {
             address: format!("{scheme}://{host}{}", uri.path().trim_end_matches('/')),
             credentials: match login {
-                "" => Credentials::from_variables(variable),
+                "" => Credentials::from_variables(variables),
                 _ => Credentials::basic(&unescape(user), &unescape(password)),
             },
-            certificates: variable("MLFLOW_TRACKING_SERVER_CERT_PATH").map(Into::into),
-            timeout: Duration::from_secs(30),
-            retries: 4,
+            workspace,
+            certificates: certificates.map(Into::into),
+            is_insecure,
+            client_certificate: variables.get("MLFLOW_TRACKING_CLIENT_CERT_PATH").map(Into::into),
+            timeout: Duration::from_secs(seconds.map_or(30, NonZeroU64::get)),
+            retries: retries.unwrap_or(4),
             is_failing: Arc::default(),
         })
     }
 
-    pub(super) fn client(&self) -> Result<Client> {
-        let mut config = Agent::config_builder()
-            .http_status_as_error(false)
-            // A redirect would turn a POST into a GET, and could lead the credentials elsewhere.
-            .max_redirects(0)
-            .timeout_global(Some(self.timeout));
-        if self.is_loopback() {
-            config = config.proxy(None);
+    pub(super) fn tls(&self) -> Tls<'_> {
+        Tls {
+            certificates: self.certificates.as_deref(),
+            trusts_anyone: self.is_insecure && self.certificates.is_none(),
+            identity: self.client_certificate.as_deref(),
         }
-        if let Some(path) = &self.certificates {
-            let roots = read_roots(path).context(|| format!("cannot read {}", path.display()))?;
-            config = config.tls_config(TlsConfig::builder().root_certs(roots).build());
-        }
-        Ok(Client::new(config.build().into(), self.clone()))
     }
 
-    fn is_loopback(&self) -> bool {
-        let uri = self.address.parse::<Uri>().unwrap_or_default();
-        let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
-        host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    pub(super) fn warn_of_conflicts(&self) {
+        if let Some(path) = self.certificates.as_ref().filter(|_| self.is_insecure) {
+            warning!(
+                "{INSECURE_TLS} is ignored: MLflow's server is verified by {}",
+                path.display()
+            );
+        }
     }
+}
+
+fn workspace(variables: Variables<'_>) -> Option<String> {
+    Some(variables.get("MLFLOW_WORKSPACE")?.trim().to_owned()).filter(|name| !name.is_empty())
+}
+
+fn workspace_from_env() -> Option<String> {
+    workspace(Variables::PROCESS)
 }
 
 fn unescape(text: &str) -> String {
     percent_encoding::percent_decode_str(text).decode_utf8_lossy().into()
-}
-
-fn read_roots(path: &Path) -> Result<RootCerts> {
-    let pem = std::fs::read(path)?;
-    let mut roots = Vec::new();
-    for item in parse_pem(&pem) {
-        if let PemItem::Certificate(certificate) = item.map_err(Error::new)? {
-            roots.push(certificate);
-        }
-    }
-    ensure!(!roots.is_empty(), "it holds no certificate");
-    Ok(RootCerts::new_with_certs(&roots))
-}
-
-/// Has no `Display` and no `Serialize`, and its `Debug` says nothing.
-#[derive(Clone, Default)]
-pub(super) struct Credentials {
-    header: Option<String>,
-    secrets: Vec<String>,
-}
-
-impl Credentials {
-    pub(super) fn bearer(token: &str) -> Self {
-        let token = token.trim();
-        Self { header: Some(format!("Bearer {token}")), secrets: vec![token.into()] }
-    }
-
-    pub(super) fn basic(user: &str, password: &str) -> Self {
-        let encoded = STANDARD.encode(format!("{user}:{password}"));
-        // With no password, the name is the secret.
-        let secret = if password.is_empty() { user } else { password };
-        Self { header: Some(format!("Basic {encoded}")), secrets: vec![encoded, secret.into()] }
-    }
-
-    fn from_env() -> Self {
-        Self::from_variables(&variable)
-    }
-
-    /// In the order of the official client.
-    fn from_variables(variable: Variables<'_>) -> Self {
-        let login = variable("MLFLOW_TRACKING_USERNAME").zip(variable("MLFLOW_TRACKING_PASSWORD"));
-        let basic = login.map(|(user, password)| Self::basic(&user, &password));
-        let bearer = || variable("MLFLOW_TRACKING_TOKEN").map(|token| Self::bearer(&token));
-        basic.or_else(bearer).unwrap_or_default()
-    }
-
-    pub(super) fn header(&self) -> Option<&str> {
-        self.header.as_deref()
-    }
-
-    /// Some servers repeat the credentials that they refuse.
-    pub(super) fn redact(&self, text: &str) -> String {
-        let secrets = self.secrets.iter().filter(|secret| !secret.is_empty());
-        secrets.fold(text.into(), |text, secret| text.replace(secret, "[redacted]"))
-    }
-}
-
-impl fmt::Debug for Credentials {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Credentials").finish_non_exhaustive()
-    }
 }

@@ -34,6 +34,11 @@ impl Keys {
         let is_renamed = key != name;
         (key, is_renamed)
     }
+
+    /// Each name that was renamed, with its key.
+    pub(super) fn renamed(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.0.iter().filter(|(name, key)| name != key)
+    }
 }
 
 /// MLflow wants a normalised relative path of Python's word characters, `-`, `.`, `:` and spaces.

@@ -1,10 +1,13 @@
+mod deletion;
 mod server;
+mod variables;
 
 use std::collections::BTreeMap;
 use std::net::TcpListener;
+use std::time::Duration;
 
 use firebox_core::Persist;
-use firebox_loggers::{Loggers, MemoryLogger, MlflowLogger, Status};
+use firebox_loggers::{Logger, Loggers, MemoryLogger, MlflowLogger, Status};
 use serde_json::json;
 
 use self::server::{Fault, Server};
@@ -161,6 +164,37 @@ fn credentials_reach_the_server_and_nothing_else() {
             assert!(!text.contains("hunter") && !text.contains(&header[7..]), "{text}");
         }
     }
+}
+
+#[test]
+fn an_answer_in_other_words_than_mlflows_is_quoted() {
+    let cases = [
+        (403, "Invalid Host header", "HTTP 403: Invalid Host header"),
+        (403, r#"{"detail":"no entry"}"#, r#"HTTP 403: {"detail":"no entry"}"#),
+        (401, "who is\r\n  \x1b[2J test?", "HTTP 401: who is [2J [redacted]?"),
+        (200, "<title>Sign in</title>", "not an answer of MLflow: <title>Sign in</title>"),
+        (302, "", "HTTP 302: a redirect to /elsewhere"),
+        (404, "", "HTTP 404: an empty answer"),
+    ];
+    for (status, text, message) in cases {
+        let server = Server::start();
+        server.store().page = Some((status, text));
+        let loggers = Loggers::from(server.logger());
+        loggers.log_metrics(1, [("loss", 0.5)]).unwrap();
+        let error = loggers.finalize(Status::Success).unwrap_err().to_string();
+        assert!(error.contains(message), "{error}");
+    }
+}
+
+#[test]
+fn an_async_task_may_flush_and_any_timeout_is_safe() {
+    let server = Server::start();
+    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
+        let mut mlflow = server.logger().with_timeout(Duration::MAX);
+        mlflow.open().and_then(|()| mlflow.flush()).unwrap();
+        mlflow.finalize(Status::Success).unwrap();
+    });
+    assert_eq!(server.store().statuses, ["FINISHED"]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! A stand-in for MLflow on loopback, which checks the real server's rules and can misbehave.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -14,6 +14,9 @@ use serde_json::{Value, json};
 pub(super) struct Store {
     pub(super) calls: Vec<String>,
     pub(super) authorization: String,
+    /// The first line and the headers of each request.
+    pub(super) heads: Vec<String>,
+    pub(super) experiments: Vec<String>,
     pub(super) runs: Vec<Value>,
     pub(super) statuses: Vec<String>,
     pub(super) metrics: Vec<Value>,
@@ -23,13 +26,24 @@ pub(super) struct Store {
     pub(super) faults: VecDeque<(&'static str, Fault)>,
     pub(super) is_stalled: bool,
     pub(super) refuses_everyone: bool,
-    has_experiment: bool,
+    /// What something in front of MLflow answers to every request.
+    pub(super) page: Option<(u16, &'static str)>,
+    pub(super) lacks_workspaces: bool,
+    /// By id, of runs and experiments.
+    removed: BTreeMap<String, Removal>,
 }
 
 pub(super) enum Fault {
     Status(u16),
     /// The request takes effect, and the connection closes without an answer.
     LostAnswer,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Removal {
+    Deleted,
+    /// As by `mlflow gc`.
+    Purged,
 }
 
 pub(super) struct Server {
@@ -66,24 +80,30 @@ fn serve(mut stream: TcpStream, store: &Mutex<Store>) {
     let header = |name| head.iter().find_map(|line| line.strip_prefix(name)).unwrap_or_default();
     let mut body = vec![0; header("content-length: ").parse().unwrap_or(0)];
     reader.read_exact(&mut body).unwrap();
-    let call = head[0].split([' ', '?']).nth(1).unwrap().strip_prefix("/api/2.0/mlflow/").unwrap();
+    // The target may be a whole address, so the server can stand in for a proxy too.
+    let target = head[0].split(' ').nth(1).unwrap();
+    let call = target.split_once("/mlflow/").map_or(target, |(_, call)| call);
+    let (call, query) = call.split_once('?').unwrap_or((call, ""));
+    let asked = query.split_once('=').unwrap_or_default().1;
 
     store.lock().unwrap().calls.push(call.into());
     while store.lock().unwrap().is_stalled {
         thread::sleep(Duration::from_millis(5));
     }
     let mut store = store.lock().unwrap();
+    store.heads.push(head.join("\n"));
     store.authorization = header("authorization: ").into();
     let fault = store.faults.pop_front_if(|(faulty, _)| *faulty == call).map(|(_, fault)| fault);
     let (status, answer) = match fault {
         _ if store.refuses_everyone => refusal(401, "UNAUTHENTICATED", &store.authorization),
         Some(Fault::Status(status)) => (status, json!("busy")),
-        Some(Fault::LostAnswer) => return drop(store.answer(call, &body)),
-        None => store.answer(call, &body),
+        Some(Fault::LostAnswer) => return drop(store.answer(call, asked, &body)),
+        None => store.answer(call, asked, &body),
     };
-    let answer = answer.to_string();
-    let headers =
-        format!("Retry-After: 0\r\nConnection: close\r\nContent-Length: {}", answer.len());
+    let (status, answer) =
+        store.page.map_or((status, answer.to_string()), |(status, text)| (status, text.into()));
+    let headers = "Retry-After: 0\r\nLocation: /elsewhere\r\nConnection: close";
+    let headers = format!("{headers}\r\nContent-Length: {}", answer.len());
     let _ = write!(stream, "HTTP/1.1 {status} X\r\n{headers}\r\n\r\n{answer}");
 }
 
@@ -92,29 +112,65 @@ fn refusal(status: u16, code: &str, message: &str) -> (u16, Value) {
 }
 
 impl Store {
-    fn answer(&mut self, call: &str, body: &[u8]) -> (u16, Value) {
+    /// Removes a run or an experiment, and with it all that was logged.
+    pub(super) fn remove(&mut self, id: &str, removal: Removal) {
+        self.removed.insert(id.into(), removal);
+        self.metrics.clear();
+        self.tags.clear();
+        self.statuses.clear();
+    }
+
+    fn answer(&mut self, call: &str, asked: &str, body: &[u8]) -> (u16, Value) {
         let request: Value = serde_json::from_slice(body).unwrap_or_default();
         let run = |index: usize| json!({"info": {"run_id": format!("run{index}")}});
+        let name = request["name"].as_str().unwrap_or(asked);
+        let named = self.experiments.iter().position(|other| other == name).map(|n| n.to_string());
+        let id = request["run_id"].as_str().or(named.as_deref()).unwrap_or(asked);
+        let removal = self.removed.get(id).copied();
+        let stage = if removal.is_some() { "deleted" } else { "active" };
         let answer = match call {
-            "experiments/get-by-name" if self.has_experiment => {
-                json!({"experiment": {"experiment_id": "1"}})
+            _ if removal == Some(Removal::Purged) => {
+                return refusal(404, "RESOURCE_DOES_NOT_EXIST", "not found");
             }
-            "experiments/get-by-name" => return refusal(404, "RESOURCE_DOES_NOT_EXIST", ""),
-            "experiments/create" if std::mem::replace(&mut self.has_experiment, true) => {
+            "server-info" if self.lacks_workspaces => return (404, json!("Not Found")),
+            "server-info" => json!({"workspaces_enabled": true}),
+            "experiments/get-by-name" if named.is_none() => {
+                return refusal(404, "RESOURCE_DOES_NOT_EXIST", "");
+            }
+            "experiments/get-by-name" | "experiments/get" => {
+                json!({"experiment": {"experiment_id": id, "lifecycle_stage": stage}})
+            }
+            "experiments/create" if named.is_some() => {
                 return refusal(400, "RESOURCE_ALREADY_EXISTS", "");
             }
-            "experiments/create" => json!({"experiment_id": "1"}),
+            "experiments/create" => {
+                self.experiments.push(name.into());
+                json!({"experiment_id": (self.experiments.len() - 1).to_string()})
+            }
             "runs/create" => {
+                self.params.clear();
                 self.runs.push(request);
                 json!({"run": run(self.runs.len() - 1)})
             }
             "runs/search" => {
                 let filter = request["filter"].as_str().unwrap();
-                let matches =
-                    |run: &Value| filter.contains(run["tags"][0]["value"].as_str().unwrap());
-                json!({"runs": Vec::from_iter(self.runs.iter().position(matches).map(run))})
+                let matches = |&index: &usize| {
+                    filter.contains(self.runs[index]["tags"][0]["value"].as_str().unwrap())
+                        && (request["run_view_type"] == "ALL"
+                            || !self.removed.contains_key(&format!("run{index}")))
+                };
+                json!({"runs": Vec::from_iter((0..self.runs.len()).rfind(matches).map(run))})
             }
-            "runs/get" => json!({"run": {"data": {"params": self.params}}}),
+            "runs/get" => {
+                let created = &self.runs[id.strip_prefix("run").unwrap().parse::<usize>().unwrap()];
+                let info = json!({
+                    "lifecycle_stage": stage,
+                    "experiment_id": created["experiment_id"],
+                    "run_name": created["run_name"],
+                });
+                json!({"run": {"info": info, "data": {"params": self.params}}})
+            }
+            _ if removal.is_some() => return refusal(400, "INVALID_PARAMETER_VALUE", "not active"),
             "runs/update" => {
                 self.statuses.push(request["status"].as_str().unwrap().into());
                 json!({})
