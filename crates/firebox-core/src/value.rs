@@ -21,9 +21,43 @@ pub enum Value {
     Vector(Vec<f64>),
     /// A list of rows, such as a confusion matrix.
     Matrix(Vec<Vec<f64>>),
+    /// Rows whose columns have names, such as a report on each class or the points of a curve.
+    #[non_exhaustive]
+    Table {
+        /// The name of each column.
+        columns: Vec<String>,
+        /// A number for each column, in each row.
+        rows: Vec<Vec<f64>>,
+        /// For a curve, the indices of the columns that are its x and its y.
+        axes: Option<[usize; 2]>,
+    },
 }
 
 impl Value {
+    /// A [`Table`](Self::Table) with a row for each class, or the like.
+    pub fn table(columns: impl IntoIterator<Item: Into<String>>, rows: Vec<Vec<f64>>) -> Self {
+        Self::Table { columns: columns.into_iter().map(Into::into).collect(), rows, axes: None }
+    }
+
+    /// A [`Table`](Self::Table) of the points of a curve, in order. `axes` are the indices of the
+    /// columns that are its x and its y.
+    pub fn curve(
+        columns: impl IntoIterator<Item: Into<String>>,
+        rows: Vec<Vec<f64>>,
+        axes: [usize; 2],
+    ) -> Self {
+        let columns = columns.into_iter().map(Into::into).collect();
+        Self::Table { columns, rows, axes: Some(axes) }
+    }
+
+    /// The rows, if this is a matrix or a table.
+    pub fn as_rows(&self) -> Option<&[Vec<f64>]> {
+        match self {
+            Self::Matrix(rows) | Self::Table { rows, .. } => Some(rows),
+            _ => None,
+        }
+    }
+
     /// The number, if this is a single one.
     pub fn as_scalar(&self) -> Option<f64> {
         match self {
@@ -63,7 +97,7 @@ impl fmt::Display for Value {
         match self {
             Self::Scalar(value) => fmt::Display::fmt(value, f),
             Self::Vector(values) => fmt::Debug::fmt(values, f),
-            Self::Matrix(rows) => fmt::Debug::fmt(rows, f),
+            Self::Matrix(rows) | Self::Table { rows, .. } => fmt::Debug::fmt(rows, f),
         }
     }
 }

@@ -1,10 +1,12 @@
 //! Sends a run to loggers.
 
+mod curve;
 mod histograms;
 mod learning_rate;
 mod norms;
 mod row;
 mod subject;
+mod table;
 mod throughput;
 mod watch;
 
@@ -39,7 +41,9 @@ const DEFAULT_INTERVAL: u64 = 20;
 /// the new ones, they make a row of their own under that step.
 ///
 /// A list is logged as `name/0`, `name/1` and so on, and a matrix as a text table. Either is left
-/// out, with a warning, if it has more than 1,024 numbers.
+/// out, with a warning, if it has more than 1,024 numbers. A table of up to 4,096 is logged as a text
+/// and as `name/0/precision` and so on. A curve of any length is logged as a picture, as a text of at
+/// most 101 of its points, and as its heights, such as `name/precision_at_0.9`.
 ///
 /// A resume takes the logs back to its checkpoint, so each step is in them once. If the epoch or
 /// the run may still end at the step of an interrupt, that row is written when the run goes on.
@@ -147,7 +151,7 @@ impl Log {
             if row::fits(&reading.value) {
                 self.kept.row.set(iteration, name, reading.value.clone());
             } else if self.left_out.insert(name.into()) {
-                let most = row::MAX_NUMBERS;
+                let most = row::most_numbers(&reading.value);
                 warning!("the metric `{name}` has over {most} numbers and is not logged");
             }
         }

@@ -6,15 +6,22 @@ use firebox_core::{Result, Value};
 use firebox_loggers::{Loggers, Scalars};
 use serde::{Deserialize, Serialize};
 
-/// Enough for a value for each of a thousand classes.
-pub(super) const MAX_NUMBERS: usize = 1024;
+use super::curve::Curve;
+use super::table;
+
+/// Enough for a number, or a row of a table, for each of a thousand classes.
+pub(super) fn most_numbers(value: &Value) -> usize {
+    if matches!(value, Value::Table { .. }) { 4096 } else { 1024 }
+}
 
 pub(super) fn fits(value: &Value) -> bool {
-    match value {
-        Value::Vector(numbers) => numbers.len() <= MAX_NUMBERS,
-        Value::Matrix(rows) => rows.iter().map(Vec::len).sum::<usize>() <= MAX_NUMBERS,
-        _ => true,
-    }
+    let numbers = match value {
+        Value::Vector(numbers) => numbers.len(),
+        // It is cut down when it is written.
+        Value::Table { axes: Some(_), .. } => 0,
+        other => other.as_rows().unwrap_or_default().iter().map(Vec::len).sum(),
+    };
+    numbers <= most_numbers(value)
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -46,32 +53,35 @@ impl Row {
 
     pub(super) fn write(self, loggers: &Loggers) -> Result<()> {
         let own_step = self.values.get("step").and_then(Value::as_scalar);
-        let (mut scalars, mut tables) = (Scalars::new(), Vec::new());
+        let (mut scalars, mut tables, mut pictures) = (Scalars::new(), Vec::new(), Vec::new());
         for (name, value) in self.values {
             match value {
                 Value::Vector(numbers) => {
                     scalars
                         .extend((0..).map(|index: usize| format!("{name}/{index}")).zip(numbers));
                 }
-                Value::Matrix(rows) => tables.push((name, markdown(&rows))),
+                Value::Matrix(rows) => tables.push((name, table::of_matrix(&rows))),
+                Value::Table { columns, rows, axes: None, .. } => {
+                    scalars.extend(table::cells(&name, &columns, &rows));
+                    tables.push((name, table::with_headings(&columns, (0..).zip(&rows))));
+                }
+                Value::Table { columns, rows, axes: Some(axes), .. } => {
+                    let curve = Curve::new(&rows, axes);
+                    let y = columns.get(axes[1]).map_or("y", String::as_str);
+                    scalars.extend(
+                        curve.heights().map(|(x, height)| (format!("{name}/{y}_at_{x}"), height)),
+                    );
+                    let shown = curve.outline().map(|index| (index, &rows[index]));
+                    tables.push((format!("{name}/points"), table::with_headings(&columns, shown)));
+                    pictures.push((name, curve.picture()?));
+                }
                 other => scalars.extend(other.as_scalar().map(|number| (name, number))),
             }
         }
         // This refuses a `step` that is none, before a text is logged under it.
         loggers.log_metrics(self.step, scalars)?;
         let step = own_step.map_or(self.step, |step| step as u64);
-        tables.into_iter().try_for_each(|(name, table)| loggers.log_text(step, &name, table))
+        tables.into_iter().try_for_each(|(name, table)| loggers.log_text(step, &name, table))?;
+        pictures.into_iter().try_for_each(|(name, picture)| loggers.log_image(step, &name, picture))
     }
-}
-
-/// A table whose rows and columns are numbered from 0.
-fn markdown(rows: &[Vec<f64>]) -> String {
-    let line = |first: &str, cells: Vec<String>| format!("| {first} | {} |\n", cells.join(" | "));
-    let width = rows.iter().map(Vec::len).max().unwrap_or(0);
-    let mut table = line("", (0..width).map(|column| column.to_string()).collect());
-    table += &line("---", vec!["---:".into(); width]);
-    for (index, row) in rows.iter().enumerate() {
-        table += &line(&format!("**{index}**"), row.iter().map(f64::to_string).collect());
-    }
-    table
 }
