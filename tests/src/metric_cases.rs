@@ -1,5 +1,6 @@
 //! Replays recorded metric cases through the public API.
 
+mod batch;
 mod build;
 mod case;
 
@@ -9,9 +10,10 @@ use anyhow::{Context, bail, ensure};
 use firebox::metrics::MetricError;
 use firebox::{Backend, Host, HostTensor, Record, Result, Value};
 
+use self::batch::Batch;
 use self::build::AnyMeter;
 pub use self::case::Case;
-use self::case::{Batch, Expectation};
+use self::case::Expectation;
 use crate::Verdict;
 
 /// Replays each case of a file on the host, in every [`Way`].
@@ -111,7 +113,7 @@ impl<B: Backend> Replay<B> {
         ensure!(expected.len() == case.batches.len(), "`after_each` needs a value for each batch");
         let mut meter = self.meter(case, [])?;
         for (number, (batch, expected)) in (1..).zip(case.batches.iter().zip(expected)) {
-            self.feed(&mut *meter, [batch])?;
+            self.feed(case, &mut *meter, [batch])?;
             case.tol.check(&meter.compute()?, expected).context(format!("after batch {number}"))?;
         }
         Ok(meter.compute()?)
@@ -134,8 +136,8 @@ impl<B: Backend> Replay<B> {
         // It has totals of its own, which the load must replace.
         let mut restored = self.meter(case, after)?;
         restored.load(&Record::from_bytes(&unbroken.save()?.to_bytes()?)?)?;
-        self.feed(&mut *unbroken, after)?;
-        self.feed(&mut *restored, after)?;
+        self.feed(case, &mut *unbroken, after)?;
+        self.feed(case, &mut *restored, after)?;
         let (value, unbroken) = (restored.compute()?, unbroken.compute()?);
         // As text, a NaN equals itself.
         ensure!(value.to_string() == unbroken.to_string(), "got {value}, but {unbroken} unbroken");
@@ -146,7 +148,7 @@ impl<B: Backend> Replay<B> {
         // Only some of the samples, since counting all twice would leave most values as they are.
         let mut meter = self.meter(case, case.pieces().iter().step_by(2))?;
         meter.reset();
-        self.feed(&mut *meter, &case.batches)?;
+        self.feed(case, &mut *meter, &case.batches)?;
         Ok(meter.compute()?)
     }
 
@@ -157,16 +159,19 @@ impl<B: Backend> Replay<B> {
         batches: impl IntoIterator<Item = &'c Batch>,
     ) -> anyhow::Result<Box<dyn AnyMeter<B>>> {
         let mut meter = build::meter(&self.backend, &case.metric, &case.params)?;
-        self.feed(&mut *meter, batches)?;
+        self.feed(case, &mut *meter, batches)?;
         Ok(meter)
     }
 
     fn feed<'c>(
         &self,
+        case: &Case,
         meter: &mut dyn AnyMeter<B>,
         batches: impl IntoIterator<Item = &'c Batch>,
     ) -> Result<()> {
-        batches.into_iter().try_for_each(|batch| meter.update(batch.input(&*self.upload)?))
+        batches
+            .into_iter()
+            .try_for_each(|batch| meter.update(batch.input(&case.metric, &*self.upload)?))
     }
 }
 

@@ -20,6 +20,8 @@ use crate::Select;
 /// - Checkpoints keep the totals, and can be resumed on another number of ranks.
 /// - Ranks merge their totals once, at the end of an epoch, and all publish that value. Until then
 ///   a per-batch or running value is that of the rank's own share. Filler batches are not counted.
+/// - The numbers of a list that have [names](Metric::element_names) are published one by one, as in
+///   `coco/ap50`.
 /// - A metric that is empty or undefined gives a warning and no value. Bad input is an error.
 ///
 /// ```
@@ -136,6 +138,24 @@ impl<B: Backend, M: Metric, O> Measure<B, M, O> {
         self.is_stale = false;
         Ok(value)
     }
+
+    /// Gives `publish` each name of this metric, with its part of `value` if it has one.
+    fn distribute(&self, value: Option<Value>, mut publish: impl FnMut(&str, Option<Value>)) {
+        let names = self.metric.element_names();
+        let numbers = match value {
+            Some(Value::Vector(numbers)) if !names.is_empty() && numbers.len() == names.len() => {
+                numbers
+            }
+            None if !names.is_empty() => vec![f64::NAN; names.len()],
+            whole => return publish(&self.name, whole),
+        };
+        for (element, number) in names.iter().zip(numbers) {
+            publish(
+                &format!("{}/{element}", self.name),
+                (!number.is_nan()).then_some(number.into()),
+            );
+        }
+    }
 }
 
 impl<B: Backend, M: Metric, O> Measure<B, RunningAverage<M>, O> {
@@ -182,9 +202,11 @@ impl<B: Backend, M: Metric, U, T, O> Attachment<B, U, T, O> for Measure<B, M, O>
             self.meter()?.reset();
         }
         // A handler that looks for it before its first value must not take the name for a typo.
-        if cx.state().metrics().get(&self.name).is_none() {
-            cx.remove_metric(&self.name);
-        }
+        self.distribute(None, |name, _| {
+            if cx.state().metrics().get(name).is_none() {
+                cx.remove_metric(name);
+            }
+        });
         Ok(())
     }
 
@@ -199,10 +221,11 @@ impl<B: Backend, M: Metric, U, T, O> Attachment<B, U, T, O> for Measure<B, M, O>
             self.warns = cx.communicator().rank() == 0;
             self.forget(Span::Epoch)?;
         } else if event == Some(EPOCH_COMPLETED) {
-            match self.close_epoch(cx.communicator())? {
-                Some(value) => cx.set_metric(&self.name, value),
-                None => cx.remove_metric(&self.name),
-            }
+            let value = self.close_epoch(cx.communicator())?;
+            self.distribute(value, |name, value| match value {
+                Some(value) => cx.set_metric(name, value),
+                None => cx.remove_metric(name),
+            });
         }
         Ok(())
     }
@@ -210,10 +233,11 @@ impl<B: Backend, M: Metric, U, T, O> Attachment<B, U, T, O> for Measure<B, M, O>
     fn settle(&mut self, metrics: &mut Metrics) -> Result<()> {
         if self.is_stale {
             let computed = self.meter()?.compute();
-            match self.value_to_publish(computed)? {
-                Some(value) => metrics.set(&self.name, value),
-                None => metrics.remove(&self.name),
-            }
+            let value = self.value_to_publish(computed)?;
+            self.distribute(value, |name, value| match value {
+                Some(value) => metrics.set(name, value),
+                None => metrics.remove(name),
+            });
         }
         Ok(())
     }

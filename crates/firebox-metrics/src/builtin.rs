@@ -1,17 +1,96 @@
 //! What the built-in metrics have in common: `settings` that never change, and `totals` that start
 //! empty, merge and are saved.
+//!
+//! A usual metric is one call of [`metric!`]. One that shrinks its batches on the device, or counts
+//! them in a way of its own, writes those methods inside [`builtin!`].
 
 use std::fmt::Debug;
 
-use firebox_core::{Record, Result, ensure};
+use firebox_core::{Record, Result, Tensor, ensure};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::Metric;
 use crate::error::require;
+use crate::{Input, Metric};
 
 /// The version of the saved form of every metric.
 const FORMAT: u32 = 1;
+
+/// Declares a metric from its formula.
+///
+/// - `settings`, if there are any, are [`Settings`]. The metric then writes its own constructor,
+///   which calls `with`, and `terms` and `value` may take the settings as a second argument.
+/// - `input` is the [`Reader`](crate::readers::Reader) that checks and reads a batch.
+/// - `terms` turns what was read into what the `totals` count. It may fail with `?`.
+/// - `totals` are one of the ways to reduce; see [`totals`](crate::totals).
+/// - `value` gives the `Result` of a number, a list or a `Value`.
+/// - `names` are those of the numbers of a list, if they have any.
+macro_rules! metric {
+    (
+        $(#[$docs:meta])* $type:ident, $name:literal,
+        $(settings: $settings:ty,)?
+        input: $reader:ty,
+        terms: |$read:pat_param $(, $for_terms:pat_param)?| $terms:expr,
+        totals: $totals:ty,
+        value: |$all:pat_param $(, $for_value:pat_param)?| $value:expr,
+        $(names: $names:expr,)?
+    ) => {
+        $crate::builtin::declare!($(#[$docs])* $type($totals $(, $settings)?));
+
+        $crate::builtin::builtin!($type, $name, {
+            fn validate(&self) -> firebox_core::Result<()> {
+                $crate::builtin::Settings::validate(&self.settings)
+            }
+
+            fn reduce<B: firebox_core::Backend>(
+                &self,
+                _: &B,
+                batch: $crate::Input<B::Tensor>,
+            ) -> firebox_core::Result<$crate::Input<B::Tensor>> {
+                <$reader as $crate::readers::Reader>::check(&batch)?;
+                $crate::builtin::Settings::check(&self.settings, &batch)?;
+                Ok(batch)
+            }
+
+            fn accumulate(&mut self, batch: &$crate::Input) -> firebox_core::Result<()> {
+                // Without a `Meter`, nothing has been checked yet.
+                $crate::builtin::Settings::validate(&self.settings)?;
+                <$reader as $crate::readers::Reader>::check(batch)?;
+                $crate::builtin::Settings::check(&self.settings, batch)?;
+                let $read = <$reader as $crate::readers::Reader>::read(batch)?;
+                $(let $for_terms = &self.settings;)?
+                $crate::totals::Update::update(&mut self.totals, $terms)
+            }
+
+            fn compute(&self) -> firebox_core::Result<firebox_core::Value> {
+                let $all = &self.totals;
+                $(let $for_value = &self.settings;)?
+                let value: firebox_core::Result<_> = $value;
+                value.map(firebox_core::Value::from)
+            }
+
+            $(fn element_names(&self) -> &[&str] {
+                &$names
+            })?
+        });
+    };
+}
+
+/// What a [`metric!`] is told before its first batch.
+pub(crate) trait Settings {
+    fn validate(&self) -> Result<()>;
+
+    /// Requires the shapes that these settings ask for, once the reader has checked the batch.
+    fn check<T: Tensor>(&self, _batch: &Input<T>) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Settings for () {
+    fn validate(&self) -> Result<()> {
+        Ok(())
+    }
+}
 
 /// Implements [`Metric`] and `Persist` for a struct with the fields `settings` and `totals`, given
 /// its name and the methods that are its own.
@@ -63,8 +142,22 @@ macro_rules! persist_totals {
     };
 }
 
-/// Declares a metric that has no settings.
-macro_rules! without_settings {
+/// Declares the struct of a metric from the types of its totals and, if it has any, its settings.
+macro_rules! declare {
+    ($(#[$docs:meta])* $type:ident($totals:ty, $settings:ty)) => {
+        $(#[$docs])*
+        #[derive(Clone, Debug)]
+        pub struct $type {
+            settings: $settings,
+            totals: $totals,
+        }
+
+        impl $type {
+            fn with(settings: $settings) -> Self {
+                Self { settings, totals: Default::default() }
+            }
+        }
+    };
     ($(#[$docs:meta])* $type:ident($totals:ty)) => {
         $(#[$docs])*
         #[derive(Clone, Debug, Default)]
@@ -82,7 +175,7 @@ macro_rules! without_settings {
     };
 }
 
-pub(crate) use {builtin, persist_totals, without_settings};
+pub(crate) use {builtin, declare, metric, persist_totals};
 
 pub(crate) fn same_settings<S: PartialEq + Debug>(ours: &S, theirs: &S) -> Result<()> {
     require!(ours == theirs, InvalidParam, "the other totals are for {theirs:?}, not {ours:?}");

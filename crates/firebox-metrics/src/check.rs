@@ -2,6 +2,7 @@
 
 use firebox_core::{DType, Element, Error, HostTensor, Result, Tensor};
 
+use crate::ErrorKind::{LabelOutOfRange, NonFinite};
 use crate::Input;
 use crate::error::require;
 
@@ -16,6 +17,13 @@ pub(crate) fn count(name: &str, value: usize, most: usize) -> Result<()> {
     require!(value > 0, InvalidParam, "`{name}` must be at least 1");
     require!(value <= most, InvalidParam, "`{name}` must be at most {most}, not {value}");
     Ok(())
+}
+
+/// Requires one tensor and no more, and returns its shape.
+pub(crate) fn single<'a, T: Tensor>(batch: &'a Input<T>, role: &str) -> Result<&'a [usize]> {
+    let count = batch.part_count();
+    require!(count == 1, ShapeMismatch, "expected {role} alone, not {count} inputs");
+    batch.shape(0)
 }
 
 /// Requires predictions and targets of one shape, and returns it.
@@ -125,6 +133,43 @@ pub(crate) fn labels(
     Ok(labels)
 }
 
+/// Whole numbers below `classes` wherever `is_counted` says so of their index. The rest are some
+/// such number too.
+pub(crate) fn labels_where(
+    role: &str,
+    tensor: &HostTensor,
+    classes: usize,
+    is_counted: impl Fn(usize) -> bool,
+) -> Result<Vec<u32>> {
+    labels(role, tensor, classes, None).or_else(|_| {
+        let values = tensor.to_f64s().into_iter().enumerate();
+        let counted = values.map(|(index, value)| if is_counted(index) { value } else { 0.0 });
+        labels(role, &HostTensor::vector(counted.collect()), classes, None)
+    })
+}
+
+/// Whole numbers from 0 up, of any size.
+pub(crate) fn ids(role: &str, tensor: &HostTensor) -> Result<Vec<u64>> {
+    // An `f64` would round those above 2^53.
+    let exact: Vec<i128> = match (tensor.values::<i64>(), tensor.values::<u64>()) {
+        (Ok(ids), _) => ids.iter().map(|&id| id.into()).collect(),
+        (_, Ok(ids)) => return Ok(ids.into_owned()),
+        _ => {
+            let whole = |value: f64| if value.fract() == 0.0 { value as i128 } else { -1 };
+            finite(role, tensor)?.into_iter().map(whole).collect()
+        }
+    };
+    let id = |(index, id): (usize, i128)| {
+        u64::try_from(id).map_err(|_| {
+            let value = tensor.to_f64s()[index];
+            LabelOutOfRange.because(format_args!(
+                "element {index} of the {role} is {value}, not a whole number from 0 up"
+            ))
+        })
+    };
+    exact.into_iter().enumerate().map(id).collect()
+}
+
 /// The labels of an integer tensor, unless one is bad. It does not stop to say which.
 fn all_below<E: Element + Into<i64>>(
     tensor: &HostTensor,
@@ -144,7 +189,6 @@ fn all_below<E: Element + Into<i64>>(
 
 #[cold]
 fn bad_label(role: &str, index: usize, value: f64, classes: usize) -> Error {
-    use crate::ErrorKind::{LabelOutOfRange, NonFinite};
     let kind = if value.is_finite() { LabelOutOfRange } else { NonFinite };
     kind.because(format_args!("element {index} of the {role} is {value}, not in 0..{classes}"))
 }

@@ -1,24 +1,31 @@
 //! Metrics of `(scores or predicted labels, targets)`.
 
 mod accuracy;
+mod area;
 mod calibration;
 mod confusion;
+pub(crate) mod counts;
 mod curve;
 mod per_class;
-mod task;
+mod scores;
+pub(crate) mod task;
 
 pub use self::accuracy::{Accuracy, TopKAccuracy};
+pub use self::area::{AveragePrecision, RocAuc};
 pub use self::calibration::{CalibrationError, CalibrationNorm};
-pub use self::confusion::{CohenKappa, ConfusionMatrix, KappaWeights, Normalize};
-pub use self::curve::{AveragePrecision, RocAuc};
-pub use self::per_class::{Dice, FBeta, Iou, Mcc, Precision, Recall};
+pub use self::confusion::{
+    CohenKappa, ConfusionMatrix, KappaWeights, MultilabelConfusionMatrix, Normalize,
+};
+pub use self::curve::{PrecisionRecallCurve, RocCurve};
+pub use self::per_class::{ClassificationReport, Dice, FBeta, Iou, Mcc, Precision, Recall};
 pub use self::task::{Average, Task};
 
 /// Gives a metric whose settings have a `task` the method that sets it.
 macro_rules! with_task {
     ($type:ty) => {
         impl $type {
-            /// Says what the inputs mean. The default is [`Task::default`]: class scores.
+            /// Says what the inputs mean. Unless the metric names another, the default is
+            /// [`Task::default`]: class scores.
             #[must_use]
             pub fn task(mut self, task: Task) -> Self {
                 self.settings.task = task;
@@ -61,7 +68,7 @@ macro_rules! classifier {
         }
 
         impl $type {
-            /// The metric of class scores.
+            /// The metric of its default task, with no samples yet.
             pub fn new() -> Self {
                 Self::default()
             }
@@ -95,4 +102,5 @@ macro_rules! classifier {
     };
 }
 
-use {classifier, with_average, with_task};
+use with_average;
+pub(crate) use {classifier, with_task};

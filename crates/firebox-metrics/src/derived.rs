@@ -12,6 +12,8 @@ use crate::{ErrorKind, Input, Metric};
 pub struct Derived<M> {
     source: M,
     formula: Arc<dyn Fn(Value) -> Result<Value> + Send + Sync>,
+    /// Whether each number stays in its place, and so keeps its name.
+    is_elementwise: bool,
 }
 
 impl<M> Derived<M> {
@@ -19,13 +21,25 @@ impl<M> Derived<M> {
         source: M,
         formula: impl Fn(Value) -> Result<Value> + Send + Sync + 'static,
     ) -> Self {
-        Self { source, formula: Arc::new(formula) }
+        Self { source, formula: Arc::new(formula), is_elementwise: false }
+    }
+
+    pub(crate) fn elementwise(
+        source: M,
+        formula: impl Fn(f64) -> f64 + Send + Sync + 'static,
+    ) -> Self {
+        let formula = move |value| combine(&value, &value, |number, _| formula(number));
+        Self { is_elementwise: true, ..Self::new(source, formula) }
     }
 }
 
 impl<M: Metric> Metric for Derived<M> {
     fn name(&self) -> &str {
         self.source.name()
+    }
+
+    fn element_names(&self) -> &[&str] {
+        if self.is_elementwise { self.source.element_names() } else { &[] }
     }
 
     fn validate(&self) -> Result<()> {
@@ -109,6 +123,11 @@ impl<L: Metric, R: Metric> Metric for Zip<L, R> {
         &self.name
     }
 
+    fn element_names(&self) -> &[&str] {
+        let names = self.left.element_names();
+        if names == self.right.element_names() { names } else { &[] }
+    }
+
     fn validate(&self) -> Result<()> {
         self.left.validate().and_then(|()| self.right.validate())
     }
@@ -180,12 +199,22 @@ pub(crate) fn combine(
         );
         Ok(left.iter().zip(right).map(|(&left, &right)| formula(left, right)).collect())
     };
+    let all_rows = |left: &[Vec<f64>], right: &[Vec<f64>]| -> Result<Vec<_>> {
+        left.iter().zip(right).map(|(left, right)| rows(left, right)).collect()
+    };
     match (left, right) {
         (Value::Scalar(left), Value::Scalar(right)) => Ok(formula(*left, *right).into()),
         (Value::Vector(left), Value::Vector(right)) => Ok(rows(left, right)?.into()),
         (Value::Matrix(left), Value::Matrix(right)) if left.len() == right.len() => {
-            let combined = left.iter().zip(right).map(|(left, right)| rows(left, right));
-            Ok(Value::Matrix(combined.collect::<Result<_>>()?))
+            Ok(Value::Matrix(all_rows(left, right)?))
+        }
+        (Value::Table { columns, rows: left, axes, .. }, Value::Table { rows: right, .. })
+            if left.len() == right.len() =>
+        {
+            Ok(match *axes {
+                Some(axes) => Value::curve(columns, all_rows(left, right)?, axes),
+                None => Value::table(columns, all_rows(left, right)?),
+            })
         }
         _ => Err(ErrorKind::ShapeMismatch.because(format_args!(
             "cannot combine {} and {}",
@@ -206,7 +235,9 @@ pub(crate) fn element(value: &Value, index: usize) -> Result<Value> {
 fn describe(value: &Value) -> String {
     match value {
         Value::Vector(numbers) => format!("a list of {} numbers", numbers.len()),
-        Value::Matrix(rows) => format!("a table of {} rows", rows.len()),
+        Value::Matrix(rows) | Value::Table { rows, .. } => {
+            format!("a table of {} rows", rows.len())
+        }
         _ => "a single value".into(),
     }
 }

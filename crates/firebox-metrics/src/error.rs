@@ -60,7 +60,7 @@ pub enum ErrorKind {
     NonFinite,
     /// A label is not one of the classes, or a relevance is negative.
     LabelOutOfRange,
-    /// A probability is outside `[0, 1]`, or a weight is negative.
+    /// A probability is outside `[0, 1]`, or a weight or a box's side is negative.
     ValueOutOfRange,
     /// The samples are valid but have no value, like the correlation with a constant.
     Undefined,
@@ -104,6 +104,14 @@ pub(crate) fn blame(metric: &str, error: Error) -> Error {
             Error::new(MetricError { metric: Some(metric.into()), kind, detail: error.to_string() })
         }
         _ => error.context(metric),
+    }
+}
+
+/// Says in which part of a batch an error is, and keeps its kind.
+pub(crate) fn within(part: impl fmt::Display, error: Error) -> Error {
+    match ErrorKind::of(&error) {
+        Some(kind) => kind.because(format_args!("{part}: {error}")),
+        None => error.context(part),
     }
 }
 

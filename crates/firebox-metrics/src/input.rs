@@ -134,6 +134,14 @@ impl<T: Tensor> Input<T> {
         Ok(())
     }
 
+    /// The number at `index`, if it is from [`with_count`](Self::with_count).
+    pub(crate) fn counted(&self, index: usize) -> Option<usize> {
+        match self.parts.get(index) {
+            Some(&Part::Count(count)) => Some(count),
+            _ => None,
+        }
+    }
+
     pub(crate) fn is_on_device(&self, index: usize) -> bool {
         matches!(self.parts.get(index), Some(Part::Device(_)))
     }
@@ -207,9 +215,9 @@ impl Input {
 
     /// A number from [`with_count`](Self::with_count), or one that the device has counted.
     pub(crate) fn count(&self, index: usize) -> Result<usize> {
-        match self.parts.get(index) {
-            Some(&Part::Count(count)) => Ok(count),
-            _ => Ok(self.tensor(index)?.to_scalar()? as usize),
+        match self.counted(index) {
+            Some(count) => Ok(count),
+            None => Ok(self.tensor(index)?.to_scalar()? as usize),
         }
     }
 }
@@ -233,6 +241,8 @@ fn expected(what: &str, index: usize) -> Error {
 /// | `usize` | a batch's size, as the weight of its loss |
 /// | `Vec<String>`, `Vec<&str>` | a text for each sample |
 /// | `Vec<Vec<String>>`, `Vec<Vec<&str>>` | several references for each sample |
+/// | `Vec<Detections>`, `Vec<GroundTruth>` | the boxes of each image; see [`DetectionMap`](crate::DetectionMap) |
+/// | `Vec<[f32; 4]>` | the boxes of one image, in main memory |
 /// | [`Input`] | `Input::host(0.25)`, a number that is not on the device |
 /// | a tuple of two or three of these | `(logits, labels)` |
 ///
@@ -247,7 +257,7 @@ pub trait IntoInput<T, Via> {
     fn append_to(self, input: Input<T>) -> Input<T>;
 }
 
-mod via {
+pub(crate) mod via {
     #[derive(Debug)]
     pub enum Conversion {}
 

@@ -14,52 +14,75 @@
 //! # Ok::<(), firebox_core::Error>(())
 //! ```
 //!
-//! | Family | Metrics |
+//! | Task | Metrics |
 //! |---|---|
-//! | Decisions | [`Accuracy`], [`TopKAccuracy`], [`Precision`], [`Recall`], [`FBeta`], [`Iou`], [`Dice`], [`ConfusionMatrix`], [`CohenKappa`], [`Mcc`] |
-//! | Scores | [`RocAuc`], [`AveragePrecision`], [`CalibrationError`] |
-//! | Regression | [`Mae`], [`Mse`], [`Rmse`], [`R2`], [`Pearson`], [`Spearman`], [`CosineSimilarity`] |
-//! | Averages | [`Mean`], [`RunningAverage`] |
+//! | Classification | [`Accuracy`], [`TopKAccuracy`], [`Precision`], [`Recall`], [`FBeta`], [`Iou`], [`Dice`], [`CohenKappa`], [`Mcc`], [`RocAuc`], [`AveragePrecision`], [`CalibrationError`] |
+//! | Curves and tables | [`RocCurve`], [`PrecisionRecallCurve`], [`ConfusionMatrix`], [`MultilabelConfusionMatrix`], [`ClassificationReport`] |
+//! | Fairness | [`SelectionRate`], [`DemographicParityDifference`], [`SubgroupAccuracyDifference`] |
+//! | Detection | [`DetectionMap`] |
+//! | Regression | [`Mae`], [`Mse`], [`Rmse`], [`MeanError`], [`ManhattanDistance`], [`MaxAbsoluteError`], [`MedianAbsoluteError`], [`GeometricMeanAbsoluteError`], [`CosineSimilarity`], [`MeanPairwiseDistance`] |
+//! | Relative errors | [`Mape`], [`MedianAbsolutePercentageError`], [`MeanNormalizedBias`], [`CanberraDistance`], [`FractionalAbsoluteError`], [`FractionalBias`], [`WaveHedgesDistance`], [`GeometricMeanRelativeAbsoluteError`], [`MedianRelativeAbsoluteError`] |
+//! | Correlation | [`R2`], [`Pearson`], [`Spearman`], [`Kendall`] |
+//! | Distributions | [`Entropy`], [`KlDivergence`], [`JsDivergence`], [`MutualInformation`], [`InceptionScore`] |
+//! | Features | [`Fid`], [`Mmd`], [`Hsic`] |
+//! | Clustering | [`Silhouette`], [`DaviesBouldin`], [`CalinskiHarabasz`] |
+//! | Images | [`Psnr`], [`Ssim`], [`MsSsim`] |
 //! | Language | [`Perplexity`], [`Bleu`], [`RougeN`], [`RougeL`], [`Wer`], [`Cer`] |
-//! | Images | [`Psnr`], [`Ssim`] |
 //! | Ranking | [`Ndcg`], [`Mrr`], [`HitRate`] |
+//! | Averages | [`Mean`], [`GeometricMean`], [`RunningAverage`] |
 //! | Your own | [`MeanOf`], [`Metric::map`], [`Metric::zip`], [`Metric::derive`], or implement [`Metric`] |
 
+// What all metrics are made of.
 mod argmax;
 mod builtin;
 mod check;
-mod classification;
-mod correlation;
 mod derived;
 mod error;
-mod image;
 mod input;
-mod mean;
+mod linalg;
 mod meter;
 mod metric;
-mod perplexity;
-mod ranking;
-mod regression;
-mod running;
+mod readers;
+mod rows;
 mod shrink;
-mod text;
 mod totals;
 
+// The metrics, by task.
+mod average;
+mod classification;
+mod clustering;
+mod detection;
+mod distribution;
+mod fairness;
+mod features;
+mod image;
+mod ranking;
+mod regression;
+mod text;
+
+pub use average::{GeometricMean, Mean, MeanOf, RunningAverage};
 pub use classification::{
-    Accuracy, Average, AveragePrecision, CalibrationError, CalibrationNorm, CohenKappa,
-    ConfusionMatrix, Dice, FBeta, Iou, KappaWeights, Mcc, Normalize, Precision, Recall, RocAuc,
-    Task, TopKAccuracy,
+    Accuracy, Average, AveragePrecision, CalibrationError, CalibrationNorm, ClassificationReport,
+    CohenKappa, ConfusionMatrix, Dice, FBeta, Iou, KappaWeights, Mcc, MultilabelConfusionMatrix,
+    Normalize, Precision, PrecisionRecallCurve, Recall, RocAuc, RocCurve, Task, TopKAccuracy,
 };
-pub use correlation::{Pearson, R2, Spearman};
+pub use clustering::{CalinskiHarabasz, DaviesBouldin, Silhouette};
 pub use derived::{Derived, Zip};
+pub use detection::{DetectionMap, Detections, GroundTruth};
+pub use distribution::{Entropy, InceptionScore, JsDivergence, KlDivergence, MutualInformation};
 pub use error::{ErrorKind, MetricError};
-pub use image::{Psnr, Ssim};
+pub use fairness::{DemographicParityDifference, SelectionRate, SubgroupAccuracyDifference};
+pub use features::{Fid, Hsic, Mmd};
+pub use image::{MsSsim, Psnr, Ssim};
 pub use input::{Input, IntoInput};
-pub use mean::{Mean, MeanOf};
 pub use meter::Meter;
 pub use metric::Metric;
-pub use perplexity::Perplexity;
 pub use ranking::{Gain, HitRate, Mrr, Ndcg};
-pub use regression::{CosineSimilarity, Mae, Mse, Rmse};
-pub use running::RunningAverage;
-pub use text::{Bleu, Cer, RougeL, RougeN, Smoothing, Wer};
+pub use regression::{
+    CanberraDistance, CosineSimilarity, FractionalAbsoluteError, FractionalBias,
+    GeometricMeanAbsoluteError, GeometricMeanRelativeAbsoluteError, Kendall, Mae,
+    ManhattanDistance, Mape, MaxAbsoluteError, MeanError, MeanNormalizedBias, MeanPairwiseDistance,
+    MedianAbsoluteError, MedianAbsolutePercentageError, MedianRelativeAbsoluteError, Mse, Pearson,
+    R2, Rmse, Spearman, WaveHedgesDistance,
+};
+pub use text::{Bleu, Cer, Perplexity, RougeL, RougeN, Smoothing, Wer};

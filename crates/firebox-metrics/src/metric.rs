@@ -58,6 +58,14 @@ pub trait Metric: Clone + Persist {
         path.rsplit("::").next().unwrap_or(path)
     }
 
+    /// A name for each number of a value that is a list; by default none.
+    ///
+    /// An engine then publishes each number on its own, as `<name>/<element's name>`. In such a list a
+    /// NaN stands for a number that has no value.
+    fn element_names(&self) -> &[&str] {
+        &[]
+    }
+
     /// Checks the settings, once, before the first batch.
     fn validate(&self) -> Result<()> {
         Ok(())
@@ -98,7 +106,7 @@ pub trait Metric: Clone + Persist {
     /// let error_rate = Accuracy::new().map(|accuracy| 1.0 - accuracy);
     /// ```
     fn map(self, formula: impl Fn(f64) -> f64 + Send + Sync + 'static) -> Derived<Self> {
-        self.derive(move |value| derived::combine(&value, &value, |number, _| formula(number)))
+        Derived::elementwise(self, formula)
     }
 
     /// A metric that is one number of this one's list, such as one class's recall.

@@ -1,12 +1,30 @@
-use firebox_core::{Backend, Result, Value};
+//! Metrics of the order in which scores put the items of each query.
+
+use firebox_core::{Result, Tensor};
 use serde::{Deserialize, Serialize};
 
-use crate::builtin::builtin;
+use crate::builtin::{self, metric};
 use crate::error::require;
-use crate::totals::{SampleMean, ratio};
+use crate::readers::{Reader, RowPairs};
+use crate::rows::Rows;
+use crate::totals::ratio;
+use crate::totals::sums::SampleMean;
 use crate::{Input, check};
 
-const QUERIES: [&str; 2] = ["queries", "items"];
+/// Scores and relevances, both `[queries, items]`.
+struct Queries;
+
+impl Reader for Queries {
+    type Read = [Rows; 2];
+
+    fn check<T: Tensor>(batch: &Input<T>) -> Result<()> {
+        check::dimensions(batch, ["queries", "items"]).map(drop)
+    }
+
+    fn read(batch: &Input) -> Result<[Rows; 2]> {
+        RowPairs::read(batch)
+    }
+}
 
 /// What an item of some relevance is worth to [`Ndcg`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,15 +44,21 @@ struct Settings {
     gain: Gain,
 }
 
+impl builtin::Settings for Settings {
+    fn validate(&self) -> Result<()> {
+        self.k.map_or(Ok(()), |k| check::count("k", k, usize::MAX))
+    }
+}
+
 /// A score and the gain of the item that got it.
 type Item = (f64, f64);
 
 impl Settings {
     /// Scores each query, given its items from the highest score down and the cut-off.
-    fn each_query(&self, batch: &Input, score: fn(&[Item], usize) -> f64) -> Result<Vec<f64>> {
-        let [_, width] = check::dimensions(batch, QUERIES)?;
-        let mut items = Vec::new();
-        for (score, relevance) in batch.pairs()? {
+    fn each_query(&self, queries: [Rows; 2], score: fn(&[Item], usize) -> f64) -> Result<Vec<f64>> {
+        let [scores, relevances] = queries;
+        let (width, mut items) = (scores.width(), Vec::new());
+        for (&score, &relevance) in scores.values().iter().zip(relevances.values()) {
             let gain = if self.gain == Gain::Linear { relevance } else { relevance.exp2() - 1.0 };
             require!(relevance >= 0.0, LabelOutOfRange, "the relevance {relevance} is negative");
             let has_room = (gain * width as f64).is_finite();
@@ -52,20 +76,24 @@ impl Settings {
 
 macro_rules! ranking {
     ($(#[$docs:meta])* $type:ident, $name:literal, $score:expr) => {
-        $(#[$docs])*
-        ///
-        /// It takes `(scores, relevances)`, both `[queries, items]`, and is the mean over queries.
-        /// A query with no relevant item counts as 0.
-        #[derive(Clone, Debug, Default)]
-        pub struct $type {
+        metric! {
+            $(#[$docs])*
+            ///
+            /// It takes `(scores, relevances)`, both `[queries, items]`, and is the mean over queries.
+            /// A query with no relevant item counts as 0.
+            #[derive(Default)]
+            $type, $name,
             settings: Settings,
+            input: Queries,
+            terms: |queries, settings| settings.each_query(queries, $score)?,
             totals: SampleMean,
+            value: |scores| scores.mean(),
         }
 
         impl $type {
             /// The metric over the top `k` items of each query, or all if there are fewer.
             pub fn at(k: usize) -> Self {
-                Self { settings: Settings { k: Some(k), ..Settings::default() }, ..Self::default() }
+                Self::with(Settings { k: Some(k), ..Settings::default() })
             }
 
             /// The metric over all items of each query.
@@ -73,26 +101,6 @@ macro_rules! ranking {
                 Self::default()
             }
         }
-
-        builtin!($type, $name, {
-            fn validate(&self) -> Result<()> {
-                self.settings.k.map_or(Ok(()), |k| check::count("k", k, usize::MAX))
-            }
-
-            fn reduce<B: Backend>(&self, _: &B, batch: Input<B::Tensor>) -> Result<Input<B::Tensor>> {
-                check::dimensions(&batch, QUERIES)?;
-                Ok(batch)
-            }
-
-            fn accumulate(&mut self, batch: &Input) -> Result<()> {
-                self.totals.extend(self.settings.each_query(batch, $score)?);
-                Ok(())
-            }
-
-            fn compute(&self) -> Result<Value> {
-                Ok(self.totals.value()?.into())
-            }
-        });
     };
 }
 

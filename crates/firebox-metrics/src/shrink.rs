@@ -3,6 +3,7 @@
 
 use firebox_core::{Backend, DType, Distance, Host, HostTensor, Result, Tensor};
 
+use crate::error::require;
 use crate::{Input, argmax, check};
 
 type Batch<B> = Input<<B as Backend>::Tensor>;
@@ -123,6 +124,30 @@ pub(crate) fn row_distances<B: Backend>(
     let (predictions, targets) = (batch.on_device(backend, 0)?, batch.on_device(backend, 1)?);
     let distances = backend.row_distances(&predictions, &targets, distance)?;
     Ok(Input::default().with_count(width).with_device(distances))
+}
+
+/// Takes the result of [`row_distances`] and finishes it, if the device did not. Returns
+/// the length of a row and the distance of each.
+pub(crate) fn finish_row_distances(batch: &Input, distance: Distance) -> Result<(usize, Vec<f64>)> {
+    let width = batch.count(0)?;
+    if batch.part_count() == 2 {
+        let sums = batch.tensor(1)?.to_f64s();
+        let bad = sums.iter().position(|sum| !sum.is_finite()).unwrap_or(sums.len());
+        require!(
+            bad == sums.len(),
+            NonFinite,
+            "sample {bad} holds a NaN or an infinity, or its error overflows the device's floats"
+        );
+        return Ok((width, sums));
+    }
+    let (mut errors, targets) = check::finite_pair(&batch.slice(1..3))?;
+    for (error, target) in errors.iter_mut().zip(targets) {
+        *error = match distance {
+            Distance::Absolute => (*error - target).abs(),
+            Distance::Squared => (*error - target) * (*error - target),
+        };
+    }
+    Ok((width, errors.chunks(width.max(1)).map(|row| row.iter().sum()).collect()))
 }
 
 fn from_host<T: Tensor>(tensors: impl IntoIterator<Item = HostTensor>) -> Input<T> {

@@ -1,7 +1,8 @@
-//! Metrics of generated text. Text is split on whitespace and otherwise untouched.
+//! Metrics of language models and of their text. Text is split on whitespace and otherwise untouched.
 
 mod bleu;
 mod error_rate;
+mod perplexity;
 mod rouge;
 
 use std::collections::HashMap;
@@ -10,6 +11,7 @@ use firebox_core::{Result, Tensor};
 
 pub use self::bleu::{Bleu, Smoothing};
 pub use self::error_rate::{Cer, Wer};
+pub use self::perplexity::Perplexity;
 pub use self::rouge::{RougeL, RougeN};
 use crate::Input;
 use crate::error::require;

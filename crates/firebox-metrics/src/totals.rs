@@ -1,7 +1,23 @@
-//! The sums and counts that metrics keep.
+//! The few ways in which metrics reduce their samples. Each merges and is saved, so a metric that is
+//! built on one has no code of its own for that.
+//!
+//! | Way | Totals | Size |
+//! |---|---|---|
+//! | [`sums`] | the sum, mean or largest of a term for each sample | constant |
+//! | [`counts`] | how often something holds | constant |
+//! | [`moments`] | means and the spread around them | constant |
+//! | [`kept`] | the samples themselves, for medians, ranks and pairs | grows with the samples |
+//!
+//! A `Vec` of totals has one for each class, bin or group. The names of all fields are a file format.
+
+pub(crate) mod counts;
+pub(crate) mod kept;
+pub(crate) mod moments;
+pub(crate) mod sums;
+
+use std::collections::BTreeMap;
 
 use firebox_core::Result;
-use serde::{Deserialize, Serialize};
 
 use crate::error::require;
 
@@ -9,6 +25,20 @@ use crate::error::require;
 pub(crate) trait Totals: Default {
     /// Adds the samples of `other`. A failure changes nothing.
     fn merge(&mut self, other: &Self) -> Result<()>;
+}
+
+/// Totals that can count a batch in the form `Terms`.
+pub(crate) trait Update<Terms>: Totals {
+    /// A failure changes nothing, and neither does a batch without samples.
+    fn update(&mut self, terms: Terms) -> Result<()>;
+}
+
+/// Totals that are `Extend` take any terms, one by one.
+impl<T: Totals + Extend<I::Item>, I: IntoIterator> Update<I> for T {
+    fn update(&mut self, terms: I) -> Result<()> {
+        self.extend(terms);
+        Ok(())
+    }
 }
 
 impl Totals for u64 {
@@ -28,6 +58,13 @@ impl<T: Totals + Clone> Totals for Vec<T> {
     }
 }
 
+/// One entry for each label that has occurred. If one entry fails to merge, the first must.
+impl<T: Totals> Totals for BTreeMap<u64, T> {
+    fn merge(&mut self, other: &Self) -> Result<()> {
+        other.iter().try_for_each(|(&label, theirs)| self.entry(label).or_default().merge(theirs))
+    }
+}
+
 /// Makes `classes` entries on the first batch, and requires as many on the later ones.
 pub(crate) fn fit<T: Default + Clone>(entries: &mut Vec<T>, classes: usize) -> Result<()> {
     if entries.is_empty() {
@@ -35,6 +72,13 @@ pub(crate) fn fit<T: Default + Clone>(entries: &mut Vec<T>, classes: usize) -> R
     }
     let before = entries.len();
     require!(before == classes, ShapeMismatch, "found {classes} classes after samples of {before}");
+    Ok(())
+}
+
+/// Requires samples of as many features as before, where 0 stands for no samples.
+pub(crate) fn same_width(before: usize, width: usize) -> Result<()> {
+    let fits = before == width || before == 0 || width == 0;
+    require!(fits, ShapeMismatch, "found {width} features after samples of {before}");
     Ok(())
 }
 
@@ -52,90 +96,20 @@ macro_rules! merge_fields {
 
 pub(crate) use merge_fields;
 
-/// A sum that keeps what each addition rounded away (Neumaier's method), so that its error does not
-/// grow with the number of terms.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Sum {
-    rounded: f64,
-    lost: f64,
-}
-
-impl Sum {
-    pub(crate) fn add(&mut self, term: f64) {
-        let sum = self.rounded + term;
-        if sum.is_finite() {
-            let is_larger = self.rounded.abs() >= term.abs();
-            let (large, small) =
-                if is_larger { (self.rounded, term) } else { (term, self.rounded) };
-            self.lost += (large - sum) + small;
-        }
-        self.rounded = sum;
-    }
-
-    pub(crate) fn value(self) -> f64 {
-        self.rounded + self.lost
-    }
-}
-
-impl Totals for Sum {
-    fn merge(&mut self, other: &Self) -> Result<()> {
-        self.add(other.rounded);
-        self.lost += other.lost;
-        Ok(())
-    }
-}
-
-/// The mean of one score for each sample.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct SampleMean {
-    pub(crate) sum: Sum,
-    pub(crate) count: u64,
-}
-
-merge_fields!(SampleMean { sum, count });
-
-impl SampleMean {
-    pub(crate) fn add(&mut self, score: f64) {
-        self.sum.add(score);
-        self.count += 1;
-    }
-
-    pub(crate) fn extend(&mut self, scores: impl IntoIterator<Item = f64>) {
-        scores.into_iter().for_each(|score| self.add(score));
-    }
-
-    pub(crate) fn value(&self) -> Result<f64> {
-        require_samples(self.count > 0)?;
-        Ok(self.sum.value() / self.count as f64)
-    }
-}
-
-/// The share of samples for which something holds.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Share {
-    hits: u64,
-    count: u64,
-}
-
-merge_fields!(Share { hits, count });
-
-impl Share {
-    pub(crate) fn extend(&mut self, outcomes: impl IntoIterator<Item = bool>) {
-        for is_hit in outcomes {
-            self.hits += u64::from(is_hit);
-            self.count += 1;
-        }
-    }
-
-    pub(crate) fn value(&self) -> Result<f64> {
-        require_samples(self.count > 0)?;
-        Ok(self.hits as f64 / self.count as f64)
-    }
-}
-
 pub(crate) fn require_samples(has_samples: bool) -> Result<()> {
     require!(has_samples, Empty, "no sample was counted");
     Ok(())
+}
+
+/// A quotient that is NaN where it does not exist. Totals carry that NaN on to [`defined`].
+pub(crate) fn quotient(numerator: f64, denominator: f64) -> f64 {
+    if denominator == 0.0 { f64::NAN } else { numerator / denominator }
+}
+
+/// The value, unless it is NaN, for which there is the reason `why`.
+pub(crate) fn defined(value: f64, why: &str) -> Result<f64> {
+    require!(!value.is_nan(), Undefined, "{why}");
+    Ok(value)
 }
 
 /// A quotient in which 0/0 is 0.

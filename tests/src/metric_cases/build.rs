@@ -49,7 +49,7 @@ pub(super) fn meter<B: Backend>(
     }
     macro_rules! need {
         ($param:ident) => {
-            params.$param.context(concat!("`", stringify!($param), "` is missing"))?
+            params.$param.clone().context(concat!("`", stringify!($param), "` is missing"))?
         };
     }
     let (task, average) = (|| params.task(), || params.average());
@@ -91,6 +91,49 @@ pub(super) fn meter<B: Backend>(
         "ndcg" => params.k.map_or_else(Ndcg::new, Ndcg::at).gain(need!(gain)),
         "mrr" => params.k.map_or_else(Mrr::new, Mrr::at),
         "hit_rate" => params.k.map_or_else(HitRate::new, HitRate::at),
+        "manhattan" => ManhattanDistance::new(),
+        "max_absolute_error" => MaxAbsoluteError::new(),
+        "mean_error" => MeanError::new(),
+        "median_absolute_error" => MedianAbsoluteError::new(),
+        "geometric_mean_absolute_error" => GeometricMeanAbsoluteError::new(),
+        "canberra" => CanberraDistance::new(),
+        "fractional_absolute_error" => FractionalAbsoluteError::new(),
+        "fractional_bias" => FractionalBias::new(),
+        "wave_hedges" => WaveHedgesDistance::new(),
+        "mape" => Mape::new(),
+        "median_absolute_percentage_error" => MedianAbsolutePercentageError::new(),
+        "mean_normalized_bias" => MeanNormalizedBias::new(),
+        "geometric_mean_relative_absolute_error" => GeometricMeanRelativeAbsoluteError::new(),
+        "median_relative_absolute_error" => MedianRelativeAbsoluteError::new(),
+        "kendall" => Kendall::new(),
+        "geometric_mean" => GeometricMean::new(),
+        "mean_pairwise_distance" => MeanPairwiseDistance::new(need!(p)),
+        "entropy" => Entropy::new(),
+        "kl_divergence" => KlDivergence::new(),
+        "js_divergence" => JsDivergence::new(),
+        "mutual_information" => MutualInformation::new(),
+        "inception_score" => InceptionScore::new(),
+        "mmd" => Mmd::new(need!(var)),
+        "hsic" => params.hsic(),
+        "fid" => Fid::new(need!(num_features)),
+        "roc_curve" => RocCurve::new().task(task()?),
+        "precision_recall_curve" => PrecisionRecallCurve::new().task(task()?),
+        "multilabel_confusion_matrix" =>
+            MultilabelConfusionMatrix::new().task(task()?).normalize(params.normalize()?),
+        "classification_report" => ClassificationReport::new().task(task()?),
+        "silhouette" => Silhouette::new(),
+        "davies_bouldin" => DaviesBouldin::new(),
+        "calinski_harabasz" => CalinskiHarabasz::new(),
+        "selection_rate" => SelectionRate::new().task(task()?),
+        "demographic_parity_difference" =>
+            DemographicParityDifference::new(need!(num_groups)).task(task()?),
+        "subgroup_accuracy_difference" =>
+            SubgroupAccuracyDifference::new(need!(num_groups)).task(task()?),
+        "ms_ssim" => MsSsim::new(need!(data_range))
+            .window(need!(kernel_size), need!(sigma))
+            .constants(need!(k1), need!(k2))
+            .betas(need!(betas)),
+        "detection_map" => DetectionMap::new(need!(num_classes)),
     })
 }
 
@@ -121,6 +164,13 @@ pub(super) struct Params {
     smooth: Option<Smoothing>,
     n: Option<usize>,
     gain: Option<Gain>,
+    p: Option<f64>,
+    var: Option<f64>,
+    sigma_x: Option<f64>,
+    sigma_y: Option<f64>,
+    num_features: Option<usize>,
+    num_groups: Option<usize>,
+    betas: Option<Vec<f64>>,
 }
 
 impl Params {
@@ -142,6 +192,11 @@ impl Params {
             Some("per_label") => accuracy.per_label(),
             Some(mode) => bail!("there is no mode `{mode}`"),
         })
+    }
+
+    fn hsic(&self) -> Hsic {
+        let hsic = self.sigma_x.into_iter().fold(Hsic::new(), Hsic::sigma_x);
+        self.sigma_y.into_iter().fold(hsic, Hsic::sigma_y)
     }
 
     fn average(&self) -> anyhow::Result<Average> {

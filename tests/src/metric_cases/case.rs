@@ -1,12 +1,10 @@
 //! The format of a case, which tests/cases/metrics/README.md describes.
 
-use std::ops::Range;
-
 use anyhow::ensure;
-use firebox::metrics::Input;
-use firebox::{DType, HostTensor, Result, Tensor, Value};
+use firebox::Value;
 use serde::Deserialize;
 
+use super::batch::{Batch, Number};
 use super::build::Params;
 
 /// A metric, its batches, and what it must make of them.
@@ -24,8 +22,7 @@ pub struct Case {
 impl Case {
     /// Whether an input is `f64`, which not every device has.
     pub fn needs_f64(&self) -> bool {
-        let mut parts = self.batches.iter().flat_map(Batch::parts);
-        parts.any(|part| matches!(part, Part::Tensor(Numbers(x)) if x.dtype() == DType::F64))
+        self.batches.iter().any(Batch::has_f64)
     }
 
     pub(super) fn depends_on_batching(&self) -> bool {
@@ -38,113 +35,6 @@ impl Case {
             return self.batches.clone();
         }
         self.batches.iter().flat_map(|batch| [batch.half(0), batch.half(1)]).collect()
-    }
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Batch {
-    #[serde(alias = "value")]
-    pred: Part,
-    #[serde(alias = "weight")]
-    target: Option<Part>,
-}
-
-impl Batch {
-    pub(super) fn input<T: Tensor>(
-        &self,
-        upload: &dyn Fn(&HostTensor) -> Result<T>,
-    ) -> Result<Input<T>> {
-        self.parts().try_fold(Input::default(), |input, part| {
-            Ok(match part {
-                Part::Tensor(Numbers(tensor)) => input.with(upload(tensor)?),
-                Part::Texts(texts) => input.with(texts.clone()),
-                Part::References(groups) => input.with(groups.clone()),
-            })
-        })
-    }
-
-    fn parts(&self) -> impl Iterator<Item = &Part> {
-        std::iter::once(&self.pred).chain(&self.target)
-    }
-
-    fn half(&self, which: usize) -> Self {
-        let target = self.target.as_ref().map(|target| target.half(which));
-        Self { pred: self.pred.half(which), target }
-    }
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(untagged, expecting = "expected texts, or a tensor whose data fills its shape")]
-enum Part {
-    Texts(Vec<String>),
-    References(Vec<Vec<String>>),
-    Tensor(Numbers),
-}
-
-impl Part {
-    fn half(&self, which: usize) -> Self {
-        let rows = |count: usize| count * which / 2..count * (which + 1) / 2;
-        match self {
-            Self::Texts(texts) => Self::Texts(texts[rows(texts.len())].to_vec()),
-            Self::References(groups) => Self::References(groups[rows(groups.len())].to_vec()),
-            Self::Tensor(numbers) => Self::Tensor(numbers.rows(rows(numbers.0.shape()[0]))),
-        }
-    }
-}
-
-/// A tensor of rank 1 or more.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(try_from = "Listing")]
-struct Numbers(HostTensor);
-
-impl Numbers {
-    #[expect(clippy::expect_used, reason = "whole rows always fill their shape")]
-    fn rows(&self, rows: Range<usize>) -> Self {
-        let (dtype, row) = (self.0.dtype(), &self.0.shape()[1..]);
-        let size = dtype.size() * row.iter().product::<usize>();
-        let bytes = self.0.bytes()[rows.start * size..rows.end * size].to_vec();
-        Self(HostTensor::from_bytes(dtype, [&[rows.len()], row].concat(), bytes).expect("rows"))
-    }
-}
-
-#[derive(Deserialize)]
-struct Listing {
-    dtype: DType,
-    shape: Vec<usize>,
-    data: Vec<Number>,
-}
-
-impl TryFrom<Listing> for Numbers {
-    type Error = firebox::Error;
-
-    fn try_from(Listing { dtype, shape, data }: Listing) -> Result<Self> {
-        firebox::ensure!(!shape.is_empty(), "a tensor needs a row for each sample");
-        let values = Vec::from_iter(data.iter().map(Number::value));
-        HostTensor::from_f64s(dtype, shape, &values).map(Self)
-    }
-}
-
-#[derive(Debug, Deserialize)]
-pub(super) enum Number {
-    #[serde(rename = "nan")]
-    Nan,
-    #[serde(rename = "inf")]
-    Infinity,
-    #[serde(rename = "-inf")]
-    MinusInfinity,
-    #[serde(untagged)]
-    Finite(f64),
-}
-
-impl Number {
-    fn value(&self) -> f64 {
-        match self {
-            Self::Nan => f64::NAN,
-            Self::Infinity => f64::INFINITY,
-            Self::MinusInfinity => f64::NEG_INFINITY,
-            Self::Finite(value) => *value,
-        }
     }
 }
 
@@ -187,7 +77,7 @@ impl Tolerance {
         let fits = match (got, &expected) {
             (Value::Scalar(got), Value::Scalar(want)) => self.admits(got, want),
             (Value::Vector(got), Value::Vector(want)) => rows(got, want),
-            (Value::Matrix(got), Value::Matrix(want)) => all_pairs(got, want, rows),
+            (_, Value::Matrix(want)) => got.as_rows().is_some_and(|got| all_pairs(got, want, rows)),
             _ => false,
         };
         ensure!(fits, "got {got}, expected {expected}");

@@ -8,6 +8,7 @@ mod adapters;
 #[path = "../../../crates/firebox-metrics/tests/metrics/device.rs"]
 mod device;
 mod missing;
+mod publishing;
 mod runner;
 
 use firebox::{Backend, Host};
@@ -15,9 +16,12 @@ use firebox_tests::cases;
 use firebox_tests::metric_cases::{self, Case, Replay, Way};
 
 fn recorded() -> Vec<Case> {
-    let cases = metric_cases::read(&cases("metrics").join("cases.jsonl")).unwrap();
-    assert_eq!(cases.len(), 718);
-    cases
+    let read = |(file, count): (&str, usize)| {
+        let cases = metric_cases::read(&cases("metrics").join(file)).unwrap();
+        assert_eq!(cases.len(), count);
+        cases
+    };
+    [("cases.jsonl", 718), ("more.jsonl", 415)].into_iter().flat_map(read).collect()
 }
 
 #[track_caller]

@@ -34,7 +34,7 @@ fn a_case_that_differs_or_makes_no_sense_fails() {
         ("expect", json!({}), "line 2: expected a `value` or an `error`"),
         ("batches", json!([]), "mae: no sample was counted"),
         ("batches", short, "a tensor whose data fills its shape"),
-        ("metric", json!("mape"), "there is no metric `mape`"),
+        ("metric", json!("huber"), "there is no metric `huber`"),
         ("params", json!({"gamma": 1}), "unknown field `gamma`"),
     ] {
         let failure = failure_with(field, value).unwrap_or_default();

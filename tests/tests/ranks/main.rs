@@ -9,6 +9,7 @@ mod failures;
 mod launch;
 mod line;
 mod measuring;
+mod measuring_sets;
 #[cfg(feature = "flex")]
 mod on_burn;
 #[cfg(feature = "mpi")]

@@ -4,10 +4,9 @@ use serde::{Deserialize, Serialize};
 use super::task::Kind;
 use super::{Task, with_task};
 use crate::builtin::builtin;
-use crate::check::{self, IGNORED};
 use crate::error::require;
-use crate::totals::Share;
-use crate::{ErrorKind, Input, shrink};
+use crate::totals::counts::Share;
+use crate::{ErrorKind, Input, check, shrink};
 
 /// The share of positions whose class is right; see [`Task`] for the inputs.
 ///
@@ -55,11 +54,8 @@ builtin!(Accuracy, "accuracy", {
         match self.settings.task.kind() {
             Kind::Multilabel(labels @ 1..) if !self.settings.is_per_label => {
                 let rows =
-                    decisions.predictions.chunks(labels).zip(decisions.targets.chunks(labels));
-                self.totals.extend(rows.filter_map(|(predictions, targets)| {
-                    let counted = predictions.iter().zip(targets).filter(|pair| *pair.1 != IGNORED);
-                    counted.map(|(prediction, target)| prediction == target).min()
-                }));
+                    (0..decisions.len() / labels).map(|row| row * labels..(row + 1) * labels);
+                self.totals.extend(rows.filter_map(|row| decisions.are_right(row)));
             }
             _ => {
                 let counted = decisions.counted();

@@ -5,7 +5,8 @@ use super::{Task, with_task};
 use crate::builtin::builtin;
 use crate::check::{self, IGNORED};
 use crate::error::require;
-use crate::totals::{SampleMean, fit, require_samples};
+use crate::totals::sums::SampleMean;
+use crate::totals::{fit, require_samples};
 use crate::{Input, shrink};
 
 const MAX_BINS: usize = 1 << 20;
@@ -126,7 +127,7 @@ builtin!(CalibrationError, "calibration_error", {
         let gaps = self
             .totals
             .iter()
-            .filter_map(|bin| Some((bin.value().ok()?.abs(), bin.count as f64 / count as f64)));
+            .filter_map(|bin| Some((bin.mean().ok()?.abs(), bin.count as f64 / count as f64)));
         Ok(Value::Scalar(match self.settings.norm {
             CalibrationNorm::L1 => gaps.map(|(gap, share)| share * gap).sum(),
             CalibrationNorm::L2 => gaps.map(|(gap, share)| share * gap * gap).sum::<f64>().sqrt(),

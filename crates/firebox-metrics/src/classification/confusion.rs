@@ -1,8 +1,9 @@
-//! The metrics that need a count for each pair of classes.
+//! Confusion matrices, and the agreement that follows from one.
 
 use firebox_core::{Result, Value};
 use serde::{Deserialize, Serialize};
 
+use super::counts::{Class, Tally};
 use super::task::Kind;
 use super::{Task, classifier};
 use crate::error::require;
@@ -85,6 +86,17 @@ pub enum Normalize {
     All,
 }
 
+impl Normalize {
+    fn apply(self, count: f64, in_row: f64, in_column: f64, all: f64) -> f64 {
+        match self {
+            Self::None => count,
+            Self::Targets => ratio(count, in_row),
+            Self::Predictions => ratio(count, in_column),
+            Self::All => ratio(count, all),
+        }
+    }
+}
+
 classifier! {
     /// How often each target (the row) got each prediction (the column).
     ///
@@ -108,15 +120,43 @@ fn normalized(table: &Table, by: Normalize) -> Result<Value> {
     let (targets, predictions) = table.margins()?;
     let all = targets.iter().sum();
     let row = |(counts, &in_row): (&Vec<u64>, &f64)| {
-        let share = |(&count, &in_column): (&u64, &f64)| match by {
-            Normalize::None => count as f64,
-            Normalize::Targets => ratio(count as f64, in_row),
-            Normalize::Predictions => ratio(count as f64, in_column),
-            Normalize::All => ratio(count as f64, all),
-        };
+        let share = |(&count, &column): (&u64, &f64)| by.apply(count as f64, in_row, column, all);
         counts.iter().zip(&predictions).map(share).collect()
     };
     Ok(Value::Matrix(table.0.iter().zip(&targets).map(row).collect()))
+}
+
+classifier! {
+    /// A table with the confusion matrix of each label on one row: `tn`, `fp`, `fn` and `tp`.
+    ///
+    /// With a binary or multiclass [`Task`], each class is set against the rest.
+    MultilabelConfusionMatrix(Settings<Normalize>, Tally), "multilabel_confusion_matrix",
+    validate: |settings| settings.task.validate(),
+    reduce: reduce,
+    compute: |tally, settings| {
+        let rows = tally.each()?.map(|(class, all)| outcomes(class, all, settings.option));
+        Ok(Value::table(["tn", "fp", "fn", "tp"], rows.collect()))
+    },
+}
+
+impl MultilabelConfusionMatrix {
+    /// Turns the counts of each label's own matrix into shares.
+    #[must_use]
+    pub fn normalize(mut self, by: Normalize) -> Self {
+        self.settings.option = by;
+        self
+    }
+}
+
+fn outcomes(class: Class, positions: u64, by: Normalize) -> Vec<f64> {
+    let [tp, predictions, targets, all] =
+        [class.hits, class.predictions, class.targets, positions].map(|count| count as f64);
+    let counts = [[all - predictions - targets + tp, predictions - tp], [targets - tp, tp]];
+    let (in_rows, in_columns) = ([all - targets, targets], [all - predictions, predictions]);
+    let share = |(row, column): (usize, usize)| {
+        by.apply(counts[row][column], in_rows[row], in_columns[column], all)
+    };
+    [(0, 0), (0, 1), (1, 0), (1, 1)].map(share).into()
 }
 
 /// What a disagreement costs in [`CohenKappa`].

@@ -3,66 +3,13 @@
 use firebox_core::{Result, Value};
 use serde::{Deserialize, Serialize};
 
+use super::counts::{Class, Classes};
 use super::task::Kind;
 use super::{Average, Task, classifier, with_average};
-use crate::totals::{Totals, fit, merge_fields, ratio, require_samples};
+use crate::totals::ratio;
 use crate::{Input, check};
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-struct Class {
-    hits: u64,
-    predictions: u64,
-    targets: u64,
-}
-
-merge_fields!(Class { hits, predictions, targets });
-
-impl Class {
-    fn f_score(self, beta: f64) -> f64 {
-        let weight = beta * beta;
-        let total = weight * self.targets as f64 + self.predictions as f64;
-        ratio((1.0 + weight) * self.hits as f64, total)
-    }
-}
-
-/// An entry for each class, from the first counted position on.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-struct Classes(Vec<Class>);
-
-merge_fields!(Classes { 0 });
-
 impl Classes {
-    fn add(&mut self, task: &Task, batch: &Input) -> Result<()> {
-        let decisions = task.decide(batch)?;
-        if decisions.counted().next().is_none() {
-            return Ok(());
-        }
-        if let Kind::Multilabel(labels) = task.kind() {
-            fit(&mut self.0, labels)?;
-            for (position, prediction, target) in decisions.counted() {
-                let label = &mut self.0[position % labels];
-                label.hits += (prediction & target) as u64;
-                label.predictions += prediction as u64;
-                label.targets += target as u64;
-            }
-            return Ok(());
-        }
-        fit(&mut self.0, decisions.classes()?)?;
-        for (_, prediction, target) in decisions.counted() {
-            self.0[target].hits += u64::from(prediction == target);
-            self.0[target].targets += 1;
-            self.0[prediction].predictions += 1;
-        }
-        Ok(())
-    }
-
-    fn pooled(&self) -> Result<Class> {
-        require_samples(!self.0.is_empty())?;
-        let mut pooled = Class::default();
-        self.0.iter().try_for_each(|class| pooled.merge(class))?;
-        Ok(pooled)
-    }
-
     /// `score` takes a class and `beta`.
     fn averaged(&self, settings: &Settings, score: fn(Class, f64) -> f64) -> Result<Value> {
         let score = |class| score(class, settings.beta);
@@ -127,12 +74,12 @@ macro_rules! averaged {
 
 averaged! {
     /// The share of a class's predictions that are right.
-    Precision, "precision", |class, _| ratio(class.hits as f64, class.predictions as f64)
+    Precision, "precision", |class, _| class.precision()
 }
 
 averaged! {
     /// The share of a class's targets that are found.
-    Recall, "recall", |class, _| ratio(class.hits as f64, class.targets as f64)
+    Recall, "recall", |class, _| class.recall()
 }
 
 averaged! {
@@ -170,6 +117,25 @@ averaged! {
 averaged! {
     /// The Dice coefficient, which equals F1.
     Dice, "dice", Class::f_score
+}
+
+classifier! {
+    /// A table with a row for each class or label: `precision`, `recall`, `f1` and `support`, which is
+    /// how often it is the target.
+    ///
+    /// Absent and ignored classes have their rows too, and 0/0 is 0. See [`Task`] for the inputs.
+    ClassificationReport(Settings, Classes), "classification_report",
+    validate: |settings| settings.task.validate(),
+    reduce: reduce,
+    compute: |classes, _| report(classes),
+}
+
+fn report(classes: &Classes) -> Result<Value> {
+    classes.pooled()?;
+    let row = |class: &Class| {
+        vec![class.precision(), class.recall(), class.f_score(1.0), class.targets as f64]
+    };
+    Ok(Value::table(["precision", "recall", "f1", "support"], classes.0.iter().map(row).collect()))
 }
 
 classifier! {

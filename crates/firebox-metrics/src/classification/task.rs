@@ -1,4 +1,6 @@
-use firebox_core::{Backend, HostTensor, Result, Tensor};
+use std::ops::Range;
+
+use firebox_core::{Backend, Result, Tensor};
 use serde::{Deserialize, Serialize};
 
 use crate::check::{self, IGNORED};
@@ -35,7 +37,7 @@ pub struct Task {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Binary,
     Multiclass(Option<usize>),
     Multilabel(usize),
@@ -102,20 +104,20 @@ impl Task {
         Self { has_classes_last: true, ..self }
     }
 
-    pub(super) fn kind(&self) -> Kind {
+    pub(crate) fn kind(&self) -> Kind {
         self.kind
     }
 
     /// Whether `class` is the ignored one. The labels of a multilabel task never are.
-    pub(super) fn ignores(&self, class: usize) -> bool {
+    pub(crate) fn ignores(&self, class: usize) -> bool {
         !matches!(self.kind, Kind::Multilabel(_)) && self.ignore_index == Some(class as i64)
     }
 
-    pub(super) fn flaws(&self) -> Flaws {
+    pub(crate) fn flaws(&self) -> Flaws {
         if self.ignore_index.is_some() { Flaws::Located } else { Flaws::Counted }
     }
 
-    pub(super) fn validate(&self) -> Result<()> {
+    pub(crate) fn validate(&self) -> Result<()> {
         require!(!self.threshold.is_nan(), InvalidParam, "`threshold` is NaN");
         match self.kind {
             Kind::Binary | Kind::Multiclass(None) => Ok(()),
@@ -128,14 +130,14 @@ impl Task {
     }
 
     /// Like [`validate`](Self::validate), for a metric that needs one class for each sample.
-    pub(super) fn validate_single_label(&self) -> Result<()> {
+    pub(crate) fn validate_single_label(&self) -> Result<()> {
         let is_multilabel = matches!(self.kind, Kind::Multilabel(_));
         require!(!is_multilabel, InvalidParam, "it does not exist for a multilabel task");
         self.validate()
     }
 
     /// The average that was asked for, or else the usual one.
-    pub(super) fn average(&self, asked: Option<Average>) -> Result<Average> {
+    pub(crate) fn average(&self, asked: Option<Average>) -> Result<Average> {
         let is_binary = self.kind == Kind::Binary;
         let fits = is_binary || asked != Some(Average::Binary);
         require!(fits, InvalidParam, "`Average::Binary` needs `Task::binary()`");
@@ -143,7 +145,7 @@ impl Task {
     }
 
     /// Checks the shapes of a batch. If it has a score for each class, returns their axis.
-    pub(super) fn class_axis<T: Tensor>(&self, batch: &Input<T>) -> Result<Option<usize>> {
+    pub(crate) fn class_axis<T: Tensor>(&self, batch: &Input<T>) -> Result<Option<usize>> {
         batch.require_pair()?;
         match self.kind {
             Kind::Multiclass(classes) if batch.dtype(0)?.is_float() => {
@@ -179,7 +181,7 @@ impl Task {
     }
 
     /// Like [`class_axis`](Self::class_axis), for a metric that has no use for predicted labels.
-    pub(super) fn score_axis<T: Tensor>(&self, batch: &Input<T>) -> Result<Option<usize>> {
+    pub(crate) fn score_axis<T: Tensor>(&self, batch: &Input<T>) -> Result<Option<usize>> {
         let axis = self.class_axis(batch)?;
         require!(
             axis.is_some() || !matches!(self.kind, Kind::Multiclass(_)),
@@ -192,7 +194,7 @@ impl Task {
     }
 
     /// Replaces class scores by `[top class, flaws, classes, targets]`.
-    pub(super) fn reduce<B: Backend>(
+    pub(crate) fn reduce<B: Backend>(
         &self,
         backend: &B,
         batch: Input<B::Tensor>,
@@ -204,7 +206,7 @@ impl Task {
     }
 
     /// In place of [`reduce`](Self::reduce), for a metric that needs every score.
-    pub(super) fn keep_scores<B: Backend>(
+    pub(crate) fn keep_scores<B: Backend>(
         &self,
         _: &B,
         batch: Input<B::Tensor>,
@@ -214,29 +216,31 @@ impl Task {
     }
 
     /// The checked targets at `index` of a batch.
-    pub(super) fn targets(&self, batch: &Input, index: usize, classes: usize) -> Result<Vec<u32>> {
+    pub(crate) fn targets(&self, batch: &Input, index: usize, classes: usize) -> Result<Vec<u32>> {
         check::labels("targets", batch.tensor(index)?, classes, self.ignore_index)
     }
 
     /// The checked decisions in what [`reduce`](Self::reduce) left of a batch.
-    pub(super) fn decide(&self, batch: &Input) -> Result<Decisions> {
+    pub(crate) fn decide(&self, batch: &Input) -> Result<Decisions> {
         let predictions = batch.tensor(0)?;
         if batch.part_count() > 2 {
             let classes = batch.count(2)?;
             let targets = self.targets(batch, 3, classes)?;
             self.require_no_flaw(batch, &targets)?;
-            let predictions = predicted_labels(predictions, &targets, classes)?;
+            let is_counted = |at| targets.get(at) != Some(&IGNORED);
+            let predictions = check::labels_where("predictions", predictions, classes, is_counted)?;
             return Ok(Decisions { classes: Some(classes), predictions, targets });
         }
         require!(self.class_axis(batch)?.is_none(), ShapeMismatch, "the batch was not reduced");
         let classes = if let Kind::Multiclass(classes) = self.kind { classes } else { Some(2) };
         let end = classes.unwrap_or(MAX_CLASSES);
         let targets = self.targets(batch, 1, end)?;
+        let is_counted = |at: usize| targets[at] != IGNORED;
         let predictions = if predictions.dtype().is_float() {
-            let scores = check::finite_where("scores", predictions, |at| targets[at] != IGNORED)?;
+            let scores = check::finite_where("scores", predictions, is_counted)?;
             scores.into_iter().map(|score| u32::from(score > self.threshold)).collect()
         } else {
-            predicted_labels(predictions, &targets, end)?
+            check::labels_where("predictions", predictions, end, is_counted)?
         };
         Ok(Decisions { classes, predictions, targets })
     }
@@ -255,34 +259,42 @@ impl Task {
     }
 }
 
-/// Labels below `classes`. Anything may be predicted where the target is ignored.
-fn predicted_labels(labels: &HostTensor, targets: &[u32], classes: usize) -> Result<Vec<u32>> {
-    check::labels("predictions", labels, classes, None).or_else(|_| {
-        let pairs = labels.to_f64s().into_iter().zip(targets);
-        let counted = pairs.map(|(label, &target)| if target == IGNORED { 0.0 } else { label });
-        check::labels("predictions", &HostTensor::vector(counted.collect()), classes, None)
-    })
-}
-
 /// A predicted and a true label for each position of a batch, all in range.
-pub(super) struct Decisions {
+pub(crate) struct Decisions {
     classes: Option<usize>,
-    pub(super) predictions: Vec<u32>,
+    predictions: Vec<u32>,
     /// These may be [`IGNORED`].
-    pub(super) targets: Vec<u32>,
+    targets: Vec<u32>,
 }
 
 impl Decisions {
-    pub(super) fn classes(&self) -> Result<usize> {
+    pub(crate) fn classes(&self) -> Result<usize> {
         let hint = "predicted labels do not tell the number of classes; use `Task::multiclass(..)`";
         self.classes.ok_or_else(|| ErrorKind::InvalidParam.because(hint))
     }
 
+    /// The number of positions, counted or not.
+    pub(crate) fn len(&self) -> usize {
+        self.targets.len().min(self.predictions.len())
+    }
+
     /// `(position, prediction, target)` wherever the target is not ignored.
-    pub(super) fn counted(&self) -> impl Iterator<Item = (usize, usize, usize)> {
-        let pairs = self.predictions.iter().zip(&self.targets).enumerate();
-        pairs.filter(|&(_, (_, &target))| target != IGNORED).map(
+    pub(crate) fn counted(&self) -> impl Iterator<Item = Decision> {
+        self.counted_in(0..self.len())
+    }
+
+    pub(crate) fn counted_in(&self, positions: Range<usize>) -> impl Iterator<Item = Decision> {
+        let pairs =
+            self.predictions[positions.clone()].iter().zip(&self.targets[positions.clone()]);
+        positions.zip(pairs).filter(|&(_, (_, &target))| target != IGNORED).map(
             |(position, (&prediction, &target))| (position, prediction as usize, target as usize),
         )
     }
+
+    /// Whether all of these positions are right, unless none of them is counted.
+    pub(crate) fn are_right(&self, positions: Range<usize>) -> Option<bool> {
+        self.counted_in(positions).map(|(_, prediction, target)| prediction == target).min()
+    }
 }
+
+type Decision = (usize, usize, usize);

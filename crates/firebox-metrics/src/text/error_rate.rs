@@ -3,11 +3,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{samples, words};
 use crate::Input;
-use crate::builtin::{builtin, without_settings};
+use crate::builtin::{builtin, declare};
 use crate::error::require;
 use crate::totals::{merge_fields, require_samples};
 
-without_settings! {
+declare! {
     /// The word error rate of `(predictions, references)`, with one reference for each sample.
     ///
     /// It is the total edit distance over the total length of the references, so it may exceed 1,
@@ -25,7 +25,7 @@ builtin!(Wer, "wer", {
     }
 });
 
-without_settings! {
+declare! {
     /// Like [`Wer`], for Unicode scalar values, whitespace included.
     Cer(Edits)
 }

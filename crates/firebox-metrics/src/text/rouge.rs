@@ -2,8 +2,9 @@ use firebox_core::{Result, Value};
 use serde::{Deserialize, Serialize};
 
 use super::{clipped_matches, ngram_count, samples, words};
-use crate::builtin::{builtin, without_settings};
-use crate::totals::{SampleMean, merge_fields, ratio};
+use crate::builtin::{builtin, declare};
+use crate::totals::sums::SampleMean;
+use crate::totals::{merge_fields, ratio};
 use crate::{Input, check};
 
 /// The overlap of runs of `n` words in `(predictions, references)`, as `[precision, recall, F1]`.
@@ -44,7 +45,7 @@ builtin!(RougeN, "rouge_n", {
     }
 });
 
-without_settings! {
+declare! {
     /// Like [`RougeN`], for the longest common subsequence of words.
     RougeL(Overlap)
 }
@@ -94,7 +95,7 @@ impl Overlap {
     }
 
     fn value(&self) -> Result<Value> {
-        Ok(vec![self.precision.value()?, self.recall.value()?, self.f1.value()?].into())
+        Ok(vec![self.precision.mean()?, self.recall.mean()?, self.f1.mean()?].into())
     }
 }
 

@@ -1,4 +1,4 @@
-//! A backend that is not a CPU and notes what is read from it.
+//! A backend that is not a CPU, unless it is told to be, and notes what is read from it.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -10,9 +10,14 @@ pub(crate) struct Device {
     host: Host,
     reads: Arc<Mutex<Vec<usize>>>,
     is_lost: Arc<AtomicBool>,
+    is_cpu: bool,
 }
 
 impl Device {
+    pub(crate) fn cpu() -> Self {
+        Self { is_cpu: true, ..Self::default() }
+    }
+
     /// The number of elements in each round trip so far.
     pub(crate) fn reads(&self) -> Vec<usize> {
         self.reads.lock().unwrap().clone()
@@ -46,6 +51,10 @@ impl Backend for Device {
         ensure!(!self.is_lost.load(Ordering::Relaxed), "the device is lost");
         self.reads.lock().unwrap().push(tensors.iter().map(T::len).sum());
         Ok(tensors.to_vec())
+    }
+
+    fn is_cpu(&self) -> bool {
+        self.is_cpu
     }
 
     fn axpby(&self, a: f64, x: &T, b: f64, y: &T) -> Result<T> {

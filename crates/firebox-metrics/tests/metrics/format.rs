@@ -2,7 +2,11 @@
 
 use firebox_core::{Host, HostTensor, Persist, Record};
 use firebox_metrics::*;
-use serde_json::{Map, Value as Json};
+use serde_json::{Map, Value as Json, json};
+
+use crate::device::Device;
+use crate::list::metrics;
+use crate::properties::{are_close, numbers};
 
 /// Totals as the first release saved them, one metric a line. Lines are added, but never changed.
 const SAVED: &str = include_str!("format-1.jsonl");
@@ -57,4 +61,50 @@ fn totals_of_the_first_release_still_load() {
     check_loads(Bleu::new().max_order(2).smoothing(Smoothing::AddOne), texts());
     check_loads(RougeN::new(2), texts());
     check_loads(Wer::new(), texts());
+}
+
+/// The totals of each type of the list after the samples 0 to 7, as they were first saved. Lines are
+/// added, but never changed.
+const SAVED_BY_TYPE: &str = include_str!("format-1-by-type.jsonl");
+
+/// JSON has only texts for keys, where the totals have numbers too.
+fn as_saved(json: &Json) -> ciborium::Value {
+    let key = |key: &String| key.parse::<u64>().map_or_else(|_| key.as_str().into(), Into::into);
+    match json {
+        Json::Object(fields) => ciborium::Value::Map(
+            fields.iter().map(|(name, field)| (key(name), as_saved(field))).collect(),
+        ),
+        Json::Array(items) => ciborium::Value::Array(items.iter().map(as_saved).collect()),
+        other => ciborium::Value::serialized(other).unwrap(),
+    }
+}
+
+#[test]
+fn the_saved_totals_of_every_metric_still_load() {
+    let lines = Vec::from_iter(
+        SAVED_BY_TYPE.lines().map(|line| serde_json::from_str::<Json>(line).unwrap()),
+    );
+    let (mut entries, mut missing) = (metrics(), String::new());
+    entries.dedup_by_key(|entry| entry.type_name);
+    // A zip saves its two sides and nothing else.
+    for entry in entries.iter().filter(|entry| entry.type_name != "Zip") {
+        let mut fresh = entry.after(Device::cpu(), [Vec::from_iter(0..8).as_slice()]);
+        let Some(line) = lines.iter().find(|line| line["type"] == entry.type_name) else {
+            let today = fresh.save().unwrap();
+            let field =
+                |name: &String| (name.clone(), json!(today.get::<ciborium::Value>(name).unwrap()));
+            let saved = Json::Object(today.cbor_values().keys().map(field).collect());
+            missing += &format!("{}\n", json!({"type": entry.type_name, "saved": saved}));
+            continue;
+        };
+        let mut fields = line["saved"].as_object().unwrap().iter();
+        let record =
+            fields.try_fold(Record::new(), |all, (name, field)| all.with(name, &as_saved(field)));
+        let mut loaded = entry.on(Device::cpu());
+        loaded.load(&record.unwrap()).unwrap();
+        let [loaded, fresh] =
+            [&mut loaded, &mut fresh].map(|meter| numbers(&meter.compute().unwrap()));
+        assert!(are_close(&loaded, &fresh, 1e-9), "{}: {loaded:?}, not {fresh:?}", entry.type_name);
+    }
+    assert!(missing.is_empty(), "add the lines\n{missing}");
 }

@@ -1,7 +1,6 @@
 use firebox_core::{DType, Host, HostTensor, Result, Value};
 use firebox_metrics::*;
 
-use crate::device::Device;
 use crate::value_of;
 
 fn tensor<const RANK: usize>(shape: [usize; RANK], values: &[f64]) -> HostTensor {
@@ -126,65 +125,4 @@ fn the_two_zeros_tie() {
 fn sums_do_not_drop_small_terms() {
     let mean = value_of(Mean::new(), vec![1e100, 3.0, 1.0, -1e100]);
     assert_eq!(mean.unwrap(), Value::Scalar(1.0));
-}
-
-/// Every pair of some odd inputs gives a value or a typed error, on the host and on a device.
-fn check_total(metric: impl Metric) {
-    let shapes: [&[usize]; 11] = [
-        &[],
-        &[0],
-        &[1],
-        &[2],
-        &[0, 2],
-        &[2, 0],
-        &[2, 1],
-        &[2, 2],
-        &[2, 2, 0],
-        &[1, 0, 2, 2],
-        &[1, 1, 2, 2],
-    ];
-    let mut parts =
-        vec![Input::default(), Input::new(vec!["a"]), Input::new(vec![Vec::<&str>::new()])];
-    for shape in shapes {
-        for dtype in [DType::F32, DType::BF16, DType::I64, DType::Bool] {
-            let ones = vec![1.0; shape.iter().product()];
-            parts.push(Input::new(HostTensor::from_f64s(dtype, shape, &ones).unwrap()));
-        }
-    }
-    let mut on_host = Meter::new(Host::new(), metric.clone()).unwrap();
-    let mut on_device = Meter::new(Device::default(), metric).unwrap();
-    for batch in parts.iter().flat_map(|x| parts.iter().map(move |y| (x.clone(), y.clone()))) {
-        let kind = |error| ErrorKind::of(&error).unwrap_or_else(|| panic!("{error}: {batch:?}"));
-        let host = on_host.update(batch.clone()).and_then(|()| on_host.compute());
-        let device = on_device.update(batch.clone()).and_then(|()| on_device.compute());
-        assert_eq!(host.err().map(kind), device.err().map(kind), "{on_host:?} {batch:?}");
-        on_host.reset();
-        on_device.reset();
-    }
-}
-
-#[test]
-fn no_shape_or_type_causes_a_panic_or_an_untyped_error() {
-    for task in [Task::default(), Task::default().classes_last(), Task::binary()] {
-        check_total(Mcc::new().task(task));
-        check_total(CohenKappa::new().task(task));
-        check_total(CalibrationError::new().task(task));
-    }
-    for task in [Task::multiclass(2), Task::binary(), Task::multilabel(2)] {
-        check_total(Accuracy::new().task(task));
-        check_total(Precision::new().task(task));
-        check_total(RocAuc::new().task(task));
-    }
-    check_total(TopKAccuracy::new(1));
-    check_total(Perplexity::new());
-    check_total(RunningAverage::new());
-    check_total(Mae::new());
-    check_total(Spearman::new());
-    check_total(CosineSimilarity::new());
-    check_total(Psnr::new(1.0));
-    check_total(Ssim::new(1.0).window(3, 1.0));
-    check_total(Ndcg::at(3));
-    check_total(Bleu::new());
-    check_total(RougeL::new());
-    check_total(Cer::new());
 }

@@ -3,11 +3,16 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "these are tests")]
 
 mod deferral;
+mod detection;
 mod device;
 mod format;
 mod inputs;
+mod list;
 mod own;
+mod properties;
+mod samples;
 mod state;
+mod values;
 mod weightless;
 
 use firebox_core::{Host, HostTensor, Result, Value};

@@ -1,34 +1,9 @@
-use firebox_core::{Host, HostTensor, Persist, Record, Value};
+use firebox_core::{Host, Persist, Record, Value};
 use firebox_metrics::*;
-
-use crate::{labels, random};
+use serde_json::json;
 
 fn meter<M: Metric>(metric: M) -> Meter<Host, M> {
     Meter::new(Host::new(), metric).unwrap()
-}
-
-/// Requires that a hundred times the samples take less than twice the bytes to save.
-fn check_bounded(metric: impl Metric, batch: impl Fn(&Host) -> (HostTensor, HostTensor)) {
-    let (host, mut meter) = (Host::new(), meter(metric));
-    let [small, large] = [1, 100].map(|batches| {
-        (0..batches).for_each(|_| meter.update(batch(&host)).unwrap());
-        meter.save().unwrap().to_bytes().unwrap().len()
-    });
-    assert!(large < 2 * small, "{meter:?} grew from {small} to {large} bytes");
-}
-
-#[test]
-fn totals_do_not_grow_with_the_samples() {
-    let scores = |host: &Host| (random(host, &[32, 4]), labels(host, &[32], 4));
-    check_bounded(Iou::new(), scores);
-    check_bounded(CohenKappa::new(), scores);
-    check_bounded(CalibrationError::new(), scores);
-    check_bounded(Perplexity::new(), scores);
-    let rows = |host: &Host| (random(host, &[32, 1]), random(host, &[32, 1]));
-    check_bounded(Pearson::new(), rows);
-    check_bounded(Mse::new(), rows);
-    check_bounded(Mean::new(), rows);
-    check_bounded(Ndcg::new(), rows);
 }
 
 #[test]
@@ -53,6 +28,15 @@ fn a_ragged_saved_table_is_refused() {
     let mut matrix = meter(ConfusionMatrix::new());
     let ragged = matrix.save().unwrap().with("totals", &[vec![1, 2], vec![3]]).unwrap();
     assert!(matrix.load(&ragged).unwrap_err().to_string().contains("not square"));
+}
+
+#[test]
+fn a_saved_covariance_that_does_not_fit_its_mean_is_refused() {
+    let mut fid = meter(Fid::new(2));
+    let side = json!({"centre": {"count": 2, "mean": [0.0, 0.0]}, "products": [1.0]});
+    let totals = json!({"generated": side, "real": side});
+    let error = fid.load(&fid.save().unwrap().with("totals", &totals).unwrap()).unwrap_err();
+    assert!(error.to_string().contains("does not fit the mean"), "{error}");
 }
 
 fn saved_after(metric: impl Metric, values: &[f64]) -> Record {

@@ -9,8 +9,9 @@ use crate::{ErrorKind, Input, Mean, Metric};
 /// An exponential moving average of one value for each batch.
 ///
 /// The first value is taken as it is, and each later one as `alpha * old + (1 - alpha) * new`. A
-/// NaN stays. A batch that has no value, such as an empty one, is passed over. This is the one
-/// metric that depends on batching; merging gives the mean of the merged averages.
+/// NaN stays. A batch that has no value, such as an empty one, is passed over, and so is a named
+/// element that has none. This is the one metric that depends on batching; merging gives the mean of
+/// the merged averages.
 ///
 /// ```
 /// use firebox_core::{Host, Value};
@@ -73,8 +74,13 @@ impl<M: Metric> RunningAverage<M> {
     }
 
     fn mix(&mut self, new: Value, kept: f64, merged: u64) -> Result<()> {
-        // A NaN or an infinity of no weight must have no effect.
-        let mix = |old, new| if kept == 1.0 { old } else { kept * old + (1.0 - kept) * new };
+        let is_missing = |number: f64| number.is_nan() && !self.source.element_names().is_empty();
+        let mix = |old, new| match (is_missing(old), is_missing(new)) {
+            (true, _) => new,
+            // A NaN or an infinity of no weight must have no effect.
+            (false, false) if kept < 1.0 => kept * old + (1.0 - kept) * new,
+            (false, _) => old,
+        };
         let value = match &self.totals {
             Some(old) => combine(&old.value, &new, mix)?,
             None => new,
@@ -87,6 +93,10 @@ impl<M: Metric> RunningAverage<M> {
 impl<M: Metric> Metric for RunningAverage<M> {
     fn name(&self) -> &str {
         "running_average"
+    }
+
+    fn element_names(&self) -> &[&str] {
+        self.source.element_names()
     }
 
     fn validate(&self) -> Result<()> {

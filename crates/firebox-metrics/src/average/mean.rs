@@ -4,12 +4,13 @@ use std::sync::Arc;
 use firebox_core::{Backend, Result, Value};
 use serde::{Deserialize, Serialize};
 
-use crate::builtin::{builtin, persist_totals, same_settings, without_settings};
+use crate::builtin::{builtin, declare, persist_totals, same_settings};
 use crate::error::require;
-use crate::totals::{SampleMean, Sum, Totals, merge_fields, require_samples};
+use crate::totals::sums::{SampleMean, Sum};
+use crate::totals::{Totals, merge_fields, require_samples};
 use crate::{Input, Metric};
 
-without_settings! {
+declare! {
     /// The mean of `values`, or of `(values, weights)` of one shape.
     ///
     /// A loss that is already a mean over its batch is `(loss, batch_size)`; see
@@ -75,12 +76,12 @@ builtin!(Mean, "mean", {
 /// use firebox_core::{Host, Value};
 /// use firebox_metrics::{MeanOf, Meter};
 ///
-/// let mape = MeanOf::new("mape", |batch| {
-///     Ok(batch.pairs()?.map(|(prediction, target)| (prediction / target - 1.0).abs()).collect())
+/// let shortfall = MeanOf::new("shortfall", |batch| {
+///     Ok(batch.pairs()?.map(|(prediction, target)| (target - prediction).max(0.0)).collect())
 /// });
-/// let mut mape = Meter::new(Host::new(), mape)?;
-/// mape.update((vec![3.0, 4.0], vec![2.0, 4.0]))?;
-/// assert_eq!(mape.compute()?, Value::Scalar(0.25));
+/// let mut shortfall = Meter::new(Host::new(), shortfall)?;
+/// shortfall.update((vec![3.0, 1.0], vec![2.0, 4.0]))?;
+/// assert_eq!(shortfall.compute()?, Value::Scalar(1.5));
 /// # Ok::<(), firebox_core::Error>(())
 /// ```
 #[derive(Clone)]
@@ -119,7 +120,7 @@ impl Metric for MeanOf {
     }
 
     fn compute(&self) -> Result<Value> {
-        Ok(self.totals.value()?.into())
+        Ok(self.totals.mean()?.into())
     }
 
     fn reset(&mut self) {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use crate::builtin::builtin;
 use crate::check::{self, IGNORED};
 use crate::error::require;
-use crate::totals::SampleMean;
+use crate::totals::sums::SampleMean;
 use crate::{ErrorKind, Input, shrink};
 
 /// The exponential of the mean negative log-likelihood over all tokens of `(logits, targets)`.
@@ -79,6 +79,6 @@ builtin!(Perplexity, "perplexity", {
     }
 
     fn compute(&self) -> Result<Value> {
-        Ok(self.totals.value()?.exp().into())
+        Ok(self.totals.mean()?.exp().into())
     }
 });
