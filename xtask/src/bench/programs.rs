@@ -19,6 +19,7 @@ pub(super) struct Programs {
     built: OnceCell<Built>,
     python: OnceCell<Python>,
     dumps: OnceCell<TempDir>,
+    detection: OnceCell<PathBuf>,
 }
 
 struct Built {
@@ -59,6 +60,25 @@ impl Programs {
 
     pub(super) fn metrics(&self) -> Result<f64> {
         number(Command::new(&self.built()?.metrics))
+    }
+
+    /// It is built on its own, because it needs no Burn.
+    pub(super) fn detection(&self) -> Result<Command> {
+        let build = || {
+            let release = Build::with(&["bench", "mpi"]).profile(Profile::Release);
+            let [path] = release.executables([("--bench", "detection")])?;
+            Ok(path)
+        };
+        Ok(Command::new(once(&self.detection, build)?))
+    }
+
+    /// An evaluator of `xtask/python/bench/detection.py`, on the same boxes as ours.
+    pub(super) fn coco(&self, evaluator: &str) -> Result<f64> {
+        let boxes = tempfile::NamedTempFile::new()?;
+        self.detection()?.arg("--write").arg(boxes.path()).read()?;
+        let mut command = self.script("detection.py")?;
+        command.arg(evaluator).arg(boxes.path());
+        number(command)
     }
 
     /// A measurement of `xtask/bench`.

@@ -53,6 +53,8 @@ const MLP: Side<Command> = |p| p.job("firebox mlp 3000 50");
 const FUSED_MLP: Side<Command> = |p| p.job("fused mlp 3000 50");
 const BURN_TRAIN: Side<Command> = |p| p.job("burn-train mlp 3000 50");
 
+const DETECTION: Side<f64> = |p| number(p.detection()?);
+
 const PLAIN: &[&str] = &["bench-wgpu"];
 const FUSION: &[&str] = &["bench-wgpu", "fusion"];
 
@@ -69,6 +71,8 @@ pub(super) const ROWS: &[Row] = &[
     steps("cnn_vs_ignite", |p| p.job("fused cnn 300 10"), |p| p.peer("train cnn 300 10")),
     time("metrics_vs_torchmetrics", Programs::metrics, |p| number(p.peer("metrics")?))
         .at_most(0.10),
+    time("detection_map_vs_pycocotools", DETECTION, |p| p.coco("pycocotools")).at_most(0.05),
+    time("detection_map_vs_faster_coco_eval", DETECTION, |p| p.coco("faster-coco-eval")),
     time("checkpoint_stall", |p| number(p.job("stall")?), |p| number(p.job("blocking-save")?))
         .at_most(0.25),
     time(
