@@ -19,28 +19,32 @@ pub(super) fn trace_of_root(a: &[f64], b: &[f64], size: usize) -> f64 {
     }
     product.iter_mut().flatten().for_each(|value| *value /= scale);
     let bands = Tridiagonal::similar_to(dot_products(&product, &product));
-    scale * bands.eigenvalues().map(f64::sqrt).sum::<f64>()
+    scale * bands.eigenvalues().into_iter().map(f64::sqrt).sum::<f64>()
 }
 
 /// The rows of `F` with `FᵀF = matrix`. Each is for the feature that the former ones explain least,
 /// until all that is left of any variance is rounding.
 fn cholesky(matrix: &[f64], size: usize) -> Rows {
     let variances = Vec::from_iter(matrix.iter().copied().step_by(size + 1));
-    let (mut factor, mut unexplained) = (Rows::default(), variances.clone());
+    let mut unexplained = variances.clone();
+    // A feature's column of `F` ends at its own row, below which it is 0.
+    let (mut columns, mut open) = (vec![Vec::new(); size], Vec::from_iter(0..size));
     loop {
-        let shares = unexplained.iter().zip(&variances).map(|(left, all)| left / all).enumerate();
-        let open = shares.filter(|&(_, share)| share > 4.0 * size as f64 * f64::EPSILON);
-        let Some((pivot, _)) = open.max_by(|a, b| a.1.total_cmp(&b.1)) else { return factor };
-        let mut row = matrix[pivot * size..][..size].to_vec();
-        factor.iter().for_each(|former| add_scaled(&mut row, -former[pivot], former));
+        let shares = open.iter().map(|&at| unexplained[at] / variances[at]).enumerate();
+        let real = shares.filter(|&(_, share)| share > 4.0 * size as f64 * f64::EPSILON);
+        let Some((place, _)) = real.max_by(|a, b| a.1.total_cmp(&b.1)) else { break };
+        let pivot = open.remove(place);
         let deviation = unexplained[pivot].sqrt();
-        for (value, unexplained) in row.iter_mut().zip(&mut unexplained) {
-            *value /= deviation;
-            *unexplained -= *value * *value;
+        for &feature in &open {
+            let explained = dot(&columns[pivot], &columns[feature]);
+            let entry = (matrix[pivot * size + feature] - explained) / deviation;
+            unexplained[feature] -= entry * entry;
+            columns[feature].push(entry);
         }
-        unexplained[pivot] = 0.0;
-        factor.push(&row);
+        columns[pivot].push(deviation);
     }
+    let row = |index| columns.iter().map(move |column| column.get(index).copied().unwrap_or(0.0));
+    Rows::new(size, (0..size - open.len()).flat_map(row).collect())
 }
 
 /// A symmetric matrix: each entry of the diagonal, with the square of the entry between it and the
@@ -65,26 +69,33 @@ impl Tridiagonal {
     }
 
     /// By bisection, which cannot fail to converge. None may be negative.
-    fn eigenvalues(&self) -> impl Iterator<Item = f64> {
-        let trace: f64 = self.0.iter().map(|&(diagonal, _)| diagonal).sum();
-        (0..self.0.len()).map(move |index| {
-            let (mut low, mut high) = (0.0f64, 2.0 * trace);
-            for _ in 0..72 {
-                let middle = low.midpoint(high);
-                *(if self.count_below(middle) > index { &mut high } else { &mut low }) = middle;
+    fn eigenvalues(&self) -> Vec<f64> {
+        let mut step: f64 = self.0.iter().map(|&(diagonal, _)| diagonal).sum();
+        let mut lower_bounds = vec![0.0; self.0.len()];
+        for _ in 0..72 {
+            let trials = Vec::from_iter(lower_bounds.iter().map(|bound| bound + step));
+            for (index, below) in self.count_below(&trials).into_iter().enumerate() {
+                if below <= index {
+                    lower_bounds[index] = trials[index];
+                }
             }
-            low
-        })
+            step /= 2.0;
+        }
+        lower_bounds
     }
 
-    /// As many eigenvalues are below `x` as the matrix minus `x` has negative pivots.
-    fn count_below(&self, x: f64) -> usize {
-        let pivots = self.0.iter().scan(1.0, |pivot: &mut f64, &(diagonal, coupling)| {
-            let divisor = if *pivot == 0.0 { f64::MIN_POSITIVE } else { *pivot };
-            *pivot = diagonal - x - coupling / divisor;
-            Some(*pivot)
-        });
-        pivots.filter(|&pivot| pivot < 0.0).count()
+    /// As many eigenvalues are below `x` as the matrix minus `x` has negative pivots. Counting for
+    /// many at once lets the divisions overlap.
+    fn count_below(&self, xs: &[f64]) -> Vec<usize> {
+        let (mut pivots, mut counts) = (vec![1.0; xs.len()], vec![0; xs.len()]);
+        for &(diagonal, coupling) in &self.0 {
+            for ((pivot, count), x) in pivots.iter_mut().zip(&mut counts).zip(xs) {
+                let divisor = if *pivot == 0.0 { f64::MIN_POSITIVE } else { *pivot };
+                *pivot = diagonal - x - coupling / divisor;
+                *count += usize::from(*pivot < 0.0);
+            }
+        }
+        counts
     }
 }
 
