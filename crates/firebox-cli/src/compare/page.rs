@@ -1,9 +1,9 @@
 //! Where `--html` goes.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
+use firebox_core::internal::file::Draft;
 use firebox_core::{Context, Result, ensure};
 
 /// A place for the page, with links followed, that is in none of the inputs.
@@ -29,7 +29,8 @@ impl Page {
     pub(super) fn write(&self, html: &str) -> Result<()> {
         let Self(path) = self;
         let is_stream = path.metadata().is_ok_and(|found| !found.is_file());
-        let written = if is_stream { fs::write(path, html) } else { replace(path, html) };
+        let written =
+            if is_stream { fs::write(path, html).map_err(Into::into) } else { replace(path, html) };
         written.context(|| format!("cannot write {}", path.display()))
     }
 }
@@ -43,13 +44,7 @@ fn resolve(path: &Path) -> io::Result<PathBuf> {
 }
 
 /// A rename keeps the old page if the disk is full, and never writes through a link to an input.
-fn replace(path: &Path, html: &str) -> io::Result<()> {
+fn replace(path: &Path, html: &str) -> Result<()> {
     let draft = path.with_file_name(format!(".firebox-{}.partial", std::process::id()));
-    let written = File::create_new(&draft)?.write_all(html.as_bytes());
-    let renamed = written.and_then(|()| fs::rename(&draft, path));
-    if renamed.is_err() {
-        // The first error is the one to report.
-        let _ = fs::remove_file(&draft);
-    }
-    renamed
+    Draft::write(draft, |file| Ok(file.write_all(html.as_bytes())?))?.publish(path)
 }

@@ -1,9 +1,9 @@
 //! Replacing a profile's two files without leaving half of either.
 
 use std::fs;
-use std::io;
-use std::path::{self, Path, PathBuf};
+use std::path::{self, Path};
 
+use firebox_core::internal::file::{Draft, parent_of};
 use firebox_core::{Context, Result, ensure};
 
 pub(super) fn replace(files: [(&Path, &[u8]); 2]) -> Result<()> {
@@ -14,34 +14,19 @@ pub(super) fn replace(files: [(&Path, &[u8]); 2]) -> Result<()> {
 
     let mut drafts = Vec::new();
     for (path, bytes) in files {
-        drafts.extend(Draft::write(path, bytes).context(|| doing(path))?);
+        drafts.extend(draft(path, bytes).context(|| doing(path))?.map(|draft| (draft, path)));
     }
-    let publish = |draft: &Draft<'_>| fs::rename(&draft.path, draft.target);
-    drafts.iter().try_for_each(|draft| publish(draft).context(|| doing(draft.target)))
+    drafts.into_iter().try_for_each(|(draft, path)| draft.publish(path).context(|| doing(path)))
 }
 
-/// A file beside its target, which is removed unless it has been renamed.
-struct Draft<'a> {
-    path: PathBuf,
-    target: &'a Path,
-}
-
-impl<'a> Draft<'a> {
-    fn write(target: &'a Path, bytes: &[u8]) -> io::Result<Option<Self>> {
-        // A rename would replace a link, a pipe or a device instead of writing to it.
-        if target.symlink_metadata().is_ok_and(|found| !found.is_file()) {
-            return fs::write(target, bytes).map(|()| None);
-        }
-        if let Some(folder) = target.parent() {
-            fs::create_dir_all(folder)?;
-        }
-        let draft = Self { path: target.with_added_extension("partial"), target };
-        fs::write(&draft.path, bytes).map(|()| Some(draft))
+/// `None` if the target had to be written at once.
+fn draft(target: &Path, bytes: &[u8]) -> Result<Option<Draft>> {
+    // A rename would replace a link, a pipe or a device instead of writing to it.
+    if target.symlink_metadata().is_ok_and(|found| !found.is_file()) {
+        fs::write(target, bytes)?;
+        return Ok(None);
     }
-}
-
-impl Drop for Draft<'_> {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.path);
-    }
+    fs::create_dir_all(parent_of(target))?;
+    let path = target.with_added_extension("partial");
+    Draft::write(path, |file| Ok(file.write_all(bytes)?)).map(Some)
 }
