@@ -52,3 +52,9 @@ pub use rules::Rules;
 pub use shape::{argmax_coord, smaller_dtype, unify_shape};
 pub use side::{Side, load_object, load_tensor};
 pub use statistics::Statistics;
+
+/// What the `Dump` attachment needs of a dumper. It is no part of the public API.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::dumper::internal::attach;
+}

@@ -2,6 +2,7 @@ use std::fmt;
 
 use firebox_core::{Backend, Error, Model, Persist, Result};
 use firebox_dump::Dumper;
+use firebox_engine::internal::{run_identity, trains_nothing};
 use firebox_engine::{Attachment, Cx, Outcome, Stage, Start};
 use firebox_events::{
     COMPLETED, EPOCH_COMPLETED, ITERATION_COMPLETED, ITERATION_STARTED, TERMINATE, TERMINATE_EPOCH,
@@ -14,7 +15,8 @@ use crate::Locate;
 /// Steps a [`Dumper`] with the engine, and dumps the weights and gradients of learners.
 ///
 /// Iteration 1 is step 0, and a step lasts until the next iteration starts. A run that resumes from
-/// a checkpoint leaves the same dumps as one that was never stopped.
+/// a checkpoint leaves the same dumps as one that was never stopped. The dumper goes by the
+/// engine's rank.
 ///
 /// ```
 /// use firebox_core::{Host, testing::LineModel};
@@ -70,6 +72,14 @@ impl<B: Backend, U: 'static> Dump<B, U> {
     }
 }
 
+impl<B: Backend, U> Dump<B, U> {
+    /// Tells the dumper which rank and run it serves.
+    fn join<T, O>(&self, cx: &Cx<'_, B, U, T, O>) {
+        let (rank, ranks) = (cx.communicator().rank(), cx.communicator().size());
+        firebox_dump::internal::attach(&self.dumper, rank, ranks, run_identity(cx));
+    }
+}
+
 impl<B: Backend, U, T, O> Attachment<B, U, T, O> for Dump<B, U> {
     fn name(&self) -> String {
         "dump".into()
@@ -89,9 +99,17 @@ impl<B: Backend, U, T, O> Attachment<B, U, T, O> for Dump<B, U> {
         Stage::Update
     }
 
+    fn resume(&mut self, cx: &mut Cx<'_, B, U, T, O>) -> Result<()> {
+        self.join(cx);
+        Ok(())
+    }
+
     fn start(&mut self, cx: &mut Cx<'_, B, U, T, O>, _: Start) -> Result<()> {
+        self.join(cx);
         self.dumper.set_step(cx.iteration().saturating_sub(1));
-        self.dumper.prepare()?;
+        if !trains_nothing(cx) {
+            self.dumper.prepare()?;
+        }
         self.learners.iter_mut().for_each(|learner| learner.watch(cx.user, true));
         Ok(())
     }

@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
+use firebox_core::internal::owner::Checkpoints;
 use firebox_core::{Backend, Context, Error, Result, ensure, notice, warning};
+use firebox_engine::internal::{run_identity, trains_nothing};
 use firebox_engine::{Attachment, Cx, Outcome, Stage, Start};
 use firebox_events::{GET_BATCH_STARTED, ITERATION_COMPLETED, ITERATION_STARTED, Trigger};
 use firebox_profile::{Options, Profiler, Recording, log_tensor};
@@ -18,6 +20,7 @@ type LogOutput<B, O> = Box<dyn FnMut(&B, &O)>;
 /// `profile.etdp` and `profile.bin` are written after the last recorded step, or when the run
 /// ends, pauses or fails before that. If they cannot be written, the training goes on and `run`
 /// returns the error at its end. Rank 1 writes `profile.rank1.etdp` and `profile.rank1.bin`.
+/// A finished run that is started again writes nothing.
 ///
 /// ```
 /// use firebox_core::Host;
@@ -129,6 +132,10 @@ impl<B: Backend, U, T, O> Attachment<B, U, T, O> for Profile<B, O> {
     }
 
     fn start(&mut self, cx: &mut Cx<'_, B, U, T, O>, start: Start) -> Result<()> {
+        if trains_nothing(cx) {
+            self.session = None;
+            return Ok(());
+        }
         let goes_on = start == Start::Continued && self.session.is_some();
         if !self.options.is_enabled() || goes_on {
             return Ok(());
@@ -138,8 +145,9 @@ impl<B: Backend, U, T, O> Attachment<B, U, T, O> for Profile<B, O> {
             0 => "profile.etdp".into(),
             rank => format!("profile.rank{rank}.etdp"),
         };
+        let checkpoints = run_identity(cx).map(Checkpoints::of);
         let profiler = Profiler::new(cx.backend(), self.options);
-        self.session = Some(Session::new(profiler, self.dir.join(file)));
+        self.session = Some(Session::new(profiler, self.dir.join(file), checkpoints));
         Ok(())
     }
 
@@ -183,6 +191,7 @@ struct Session {
     /// Gives its memory back once the profile is complete and written.
     profiler: Option<Profiler>,
     path: PathBuf,
+    checkpoints: Option<Checkpoints>,
     /// The number of the latest step, and how many steps have begun.
     step: Option<u64>,
     steps: u64,
@@ -191,9 +200,17 @@ struct Session {
 }
 
 impl Session {
-    fn new(profiler: Profiler, path: PathBuf) -> Self {
+    fn new(profiler: Profiler, path: PathBuf, checkpoints: Option<Checkpoints>) -> Self {
         let profiler = Some(profiler);
-        Self { profiler, path, step: None, steps: 0, recording: None, is_unsaved: false }
+        Self {
+            profiler,
+            path,
+            checkpoints,
+            step: None,
+            steps: 0,
+            recording: None,
+            is_unsaved: false,
+        }
     }
 
     fn begin_step(&mut self, step: u64) {
@@ -209,6 +226,8 @@ impl Session {
 
     fn save(&mut self) -> Result<()> {
         if let Some(profiler) = self.profiler.as_ref().filter(|_| self.is_unsaved) {
+            let is_in_place = self.checkpoints.iter().try_for_each(Checkpoints::check);
+            is_in_place.context(|| format!("cannot write {}", self.path.display()))?;
             profiler.write(&self.path, self.path.with_extension("bin"))?;
             self.is_unsaved = false;
             notice!("the profile is in {}", self.path.display());

@@ -1,26 +1,29 @@
+mod known_hyperparams;
 mod portable;
-mod resume;
+pub(crate) mod resume;
+mod shared;
 
 use std::fmt;
 use std::ops::Index;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
-use firebox_core::{Result, ensure, warning};
-use firebox_dist::World;
+use firebox_core::{Result, ensure};
 use serde::Serialize;
 
-use crate::aggregation::{PendingStep, Rules};
+use self::shared::{Phase, Shared};
+use crate::aggregation::PendingStep;
 use crate::entry::Entry;
 use crate::{
     Aggregation, Failures, Histogram, Hyperparams, Image, Logger, Member, Scalars, Stamp, Status,
-    lock,
 };
 
 /// Loggers that get the same records. Clones are handles to the same collection.
 ///
-/// - Logging queues the record and returns. It fails only for bad input. A logger that fails is a
-///   warning at once and an error from [`finalize`](Self::finalize); the others go on.
-/// - On any rank but 0, nothing reaches the loggers.
+/// - Logging queues the record, and waits only if a logger is [far](LoggersBuilder::backlog_limit)
+///   behind. It fails only for bad input. A logger that fails is a warning at once and an error
+///   from [`finalize`](Self::finalize); the others go on.
+/// - On any rank but 0, nothing reaches the loggers. The rank is that of the engine whose `Log` has
+///   the collection, or else the environment's.
 /// - If the last handle is dropped before `finalize`, the run is finalized as failed. Records that
 ///   follow a `finalize`, such as a test score, leave its status as it was.
 /// - It is [`Persist`](firebox_core::Persist): loading takes the logs back to the moment of saving.
@@ -39,49 +42,15 @@ use crate::{
 /// # Ok::<(), firebox_core::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Loggers(Arc<Collection>);
+pub struct Loggers {
+    pub(crate) shared: Arc<Shared>,
+}
 
 /// Gathers the members of a [`Loggers`] collection.
 #[must_use]
 pub struct LoggersBuilder {
     loggers: Vec<Box<dyn Logger>>,
     backlog_limit: usize,
-}
-
-struct Collection {
-    members: Vec<Member>,
-    backlog_limit: usize,
-    state: Mutex<State>,
-}
-
-#[derive(Default)]
-struct State {
-    /// Settled at the first use, since a collection may be built before its thread has a rank.
-    is_rank_zero: Option<bool>,
-    phase: Phase,
-    last_status: Option<Status>,
-    /// Logged before the run has begun.
-    early_hyperparams: Option<Hyperparams>,
-    rules: Rules,
-    pending: Option<PendingStep>,
-}
-
-impl State {
-    fn has_waiting_start(&self) -> bool {
-        self.phase == Phase::Fresh && self.early_hyperparams.is_some()
-    }
-}
-
-#[derive(Clone, Copy, Default, PartialEq)]
-enum Phase {
-    #[default]
-    Fresh,
-    /// Has the state of an earlier run, and has not touched its logs.
-    Adopted {
-        is_finished: bool,
-    },
-    Open,
-    Finalized(Status),
 }
 
 impl LoggersBuilder {
@@ -98,7 +67,9 @@ impl LoggersBuilder {
 
     /// Roughly how many bytes of records may wait for one logger; 256 MiB by default.
     ///
-    /// Past that, its new records are dropped, with a warning and an error from `finalize`.
+    /// Past that, logging waits for the logger. If it is away, because its last flush failed or a
+    /// call has not returned for a minute, its new records are dropped instead, with a warning and
+    /// an error from `finalize`.
     pub fn backlog_limit(mut self, bytes: usize) -> Self {
         self.backlog_limit = bytes;
         self
@@ -109,7 +80,7 @@ impl LoggersBuilder {
         let Self { loggers, backlog_limit } = self;
         let member = |(index, logger)| Member::new(index, logger, backlog_limit);
         let members = loggers.into_iter().enumerate().map(member).collect();
-        Loggers(Arc::new(Collection { members, backlog_limit, state: Mutex::default() }))
+        Loggers { shared: Arc::new(Shared::new(members, backlog_limit)) }
     }
 }
 
@@ -124,15 +95,7 @@ impl Loggers {
     /// They do not begin a run, since a checkpoint may yet say which run this is. They wait for the
     /// first record, [`open`](Self::open), `flush` or `finalize`.
     pub fn log_hyperparams(&self, hyperparams: &(impl Serialize + ?Sized)) -> Result<()> {
-        let hyperparams = Hyperparams::new(hyperparams)?;
-        let Some(mut state) = self.0.on_rank_zero()? else { return Ok(()) };
-        if state.phase == Phase::Fresh {
-            state.early_hyperparams.get_or_insert_default().merge(&hyperparams);
-        } else {
-            self.0.open(&mut state);
-            self.0.send(Entry::Hyperparams(hyperparams));
-        }
-        Ok(())
+        self.shared.log_hyperparams(Hyperparams::new(hyperparams)?)
     }
 
     /// Logs numbers as one row.
@@ -160,10 +123,10 @@ impl Loggers {
     ) -> Result<()> {
         let (at, metrics) = row(step, metrics)?;
         if !metrics.is_empty()
-            && let Some(mut state) = self.0.opened()?
+            && let Some(mut state) = self.shared.opened()?
         {
             if state.pending.as_ref().is_some_and(|pending| pending.step() != at.step) {
-                self.0.end_step(&mut state);
+                self.shared.end_step(&mut state);
             }
             state.pending.get_or_insert_with(|| PendingStep::new(at)).add(metrics);
         }
@@ -173,22 +136,22 @@ impl Loggers {
     /// Writes the row that is being aggregated, if there is one.
     pub fn end_step(&self) {
         // An unreadable rank is reported by every call that could have begun a row.
-        if let Ok(Some(mut state)) = self.0.on_rank_zero()
+        if let Ok(Some(mut state)) = self.shared.on_rank_zero()
             && state.pending.is_some()
         {
-            self.0.open(&mut state);
-            self.0.end_step(&mut state);
+            self.shared.open(&mut state);
+            self.shared.end_step(&mut state);
         }
     }
 
     /// Chooses how the values of `key` within a step are reduced.
     pub fn set_aggregation(&self, key: impl Into<String>, aggregation: Aggregation) {
-        self.state().rules.by_key.insert(key.into(), aggregation);
+        self.shared.state().rules.by_key.insert(key.into(), aggregation);
     }
 
     /// Chooses how the values of all other keys are reduced. At first that is the mean.
     pub fn set_default_aggregation(&self, aggregation: Aggregation) {
-        self.state().rules.default = aggregation;
+        self.shared.state().rules.default = aggregation;
     }
 
     /// Logs a histogram.
@@ -210,16 +173,16 @@ impl Loggers {
     ///
     /// Folders are claimed, and loaded logs are rewound. Fails only if the rank is unreadable.
     pub fn open(&self) -> Result<()> {
-        self.0.opened().map(drop)
+        self.shared.opened().map(drop)
     }
 
     /// Waits until every logger has made its records durable. An aggregated row stays open.
     ///
     /// Fails with [`Failures`] if any logger cannot write or has lost records.
     pub fn flush(&self) -> Result<()> {
-        let Some(mut state) = self.0.on_rank_zero()? else { return Ok(()) };
-        if state.phase == (Phase::Adopted { is_finished: false }) || state.has_waiting_start() {
-            self.0.open(&mut state);
+        let Some(mut state) = self.shared.on_rank_zero()? else { return Ok(()) };
+        if state.awaits_opening() {
+            self.shared.open(&mut state);
         }
         match state.phase {
             Phase::Open => Failures::check(self.iter().flat_map(Member::flush)),
@@ -232,27 +195,27 @@ impl Loggers {
     ///
     /// Fails with [`Failures`], after all loggers have been told.
     pub fn finalize(&self, status: Status) -> Result<()> {
-        self.0.finalize(status)
+        self.shared.finalize(status)
     }
 
     /// The number of loggers.
     pub fn len(&self) -> usize {
-        self.0.members.len()
+        self.shared.members.len()
     }
 
     /// Whether there are no loggers.
     pub fn is_empty(&self) -> bool {
-        self.0.members.is_empty()
+        self.shared.members.is_empty()
     }
 
     /// The logger at `index`.
     pub fn get(&self, index: usize) -> Option<&Member> {
-        self.0.members.get(index)
+        self.shared.members.get(index)
     }
 
     /// The loggers, in the order in which they were added.
     pub fn iter(&self) -> std::slice::Iter<'_, Member> {
-        self.0.members.iter()
+        self.shared.members.iter()
     }
 
     /// The loggers' names, joined by `_`.
@@ -266,76 +229,10 @@ impl Loggers {
     }
 
     fn send(&self, entry: Entry) -> Result<()> {
-        if let Some(_state) = self.0.opened()? {
-            self.0.send(entry);
+        if let Some(_state) = self.shared.opened()? {
+            self.shared.send(entry);
         }
         Ok(())
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        lock(&self.0.state)
-    }
-}
-
-impl Collection {
-    fn on_rank_zero(&self) -> Result<Option<MutexGuard<'_, State>>> {
-        let mut state = lock(&self.state);
-        let is_rank_zero = match state.is_rank_zero {
-            Some(known) => known,
-            None => *state.is_rank_zero.insert(World::current()?.rank() == 0),
-        };
-        Ok(is_rank_zero.then_some(state))
-    }
-
-    fn opened(&self) -> Result<Option<MutexGuard<'_, State>>> {
-        let Some(mut state) = self.on_rank_zero()? else { return Ok(None) };
-        self.open(&mut state);
-        Ok(Some(state))
-    }
-
-    fn open(&self, state: &mut State) {
-        if std::mem::replace(&mut state.phase, Phase::Open) != Phase::Open {
-            self.members.iter().for_each(Member::open);
-        }
-        if let Some(hyperparams) = state.early_hyperparams.take() {
-            self.send(Entry::Hyperparams(hyperparams));
-        }
-    }
-
-    fn send(&self, entry: Entry) {
-        let (size, entry) = (entry.size(), Arc::new(entry));
-        self.members.iter().for_each(|member| member.send(&entry, size));
-    }
-
-    fn end_step(&self, state: &mut State) {
-        if let Some(pending) = state.pending.take() {
-            self.send(pending.reduce(&state.rules));
-        }
-    }
-
-    fn finalize(&self, status: Status) -> Result<()> {
-        let Some(mut state) = self.on_rank_zero()? else { return Ok(()) };
-        match state.phase {
-            Phase::Finalized(_) | Phase::Adopted { is_finished: true } => return Ok(()),
-            Phase::Adopted { .. } => self.open(&mut state),
-            Phase::Fresh if state.has_waiting_start() => self.open(&mut state),
-            Phase::Fresh | Phase::Open => {}
-        }
-        self.end_step(&mut state);
-        (state.phase, state.last_status) = (Phase::Finalized(status), Some(status));
-        Failures::check(self.members.iter().flat_map(|member| member.finalize(status)))
-    }
-}
-
-impl Drop for Collection {
-    fn drop(&mut self) {
-        let State { phase, last_status, .. } = *lock(&self.state);
-        let status = last_status.filter(|_| !std::thread::panicking()).unwrap_or(Status::Failed);
-        if matches!(phase, Phase::Fresh | Phase::Open)
-            && let Err(error) = self.finalize(status)
-        {
-            warning!("cannot finalize the loggers that were dropped: {error}");
-        }
     }
 }
 
@@ -380,7 +277,7 @@ impl Index<usize> for Loggers {
     type Output = Member;
 
     fn index(&self, index: usize) -> &Member {
-        &self.0.members[index]
+        &self.shared.members[index]
     }
 }
 

@@ -1,12 +1,13 @@
 mod capture;
+mod value;
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use firebox_core::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::number;
+pub use self::value::Hyperparam;
+pub(crate) use self::value::free_name;
 
 /// The settings of a run: a tree of plain values, by name.
 ///
@@ -24,29 +25,6 @@ use crate::number;
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Hyperparams(BTreeMap<String, Hyperparam>);
-
-/// One value of [`Hyperparams`]. It displays as plain text, and a list or map as JSON.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(untagged)]
-#[non_exhaustive]
-pub enum Hyperparam {
-    /// `None` or `()`.
-    Null,
-    /// A truth value.
-    Bool(bool),
-    /// A whole number.
-    Integer(i64),
-    /// A whole number above `i64::MAX`, such as a seed.
-    Unsigned(u64),
-    /// Any other number. An `f32` keeps its decimal digits: `0.1f32` is `0.1`.
-    Float(#[serde(serialize_with = "capture::serialize_float")] f64),
-    /// A string, or the name of an enum's variant.
-    Text(String),
-    /// A sequence or tuple.
-    List(Vec<Self>),
-    /// A struct or map.
-    Map(BTreeMap<String, Self>),
-}
 
 impl Hyperparams {
     /// The fields of a struct or the entries of a map. Any other value gets the name `value`.
@@ -89,46 +67,6 @@ impl Hyperparams {
         let mut leaves = BTreeMap::new();
         self.0.iter().for_each(|(name, value)| value.flatten_into(name, &mut leaves));
         leaves
-    }
-}
-
-impl Hyperparam {
-    fn flatten_into(&self, path: &str, leaves: &mut BTreeMap<String, Self>) {
-        match self {
-            Self::Map(map) => {
-                for (name, value) in map {
-                    value.flatten_into(&format!("{path}/{name}"), leaves);
-                }
-            }
-            Self::List(list) if list.iter().any(|item| matches!(item, Self::Map(_))) => {
-                for (index, value) in list.iter().enumerate() {
-                    value.flatten_into(&format!("{path}/{index}"), leaves);
-                }
-            }
-            leaf => {
-                leaves.insert(free_name(path, |name| leaves.contains_key(name)), leaf.clone());
-            }
-        }
-    }
-}
-
-/// The first of `name`, `name_2`, `name_3` and so on that is not taken.
-pub(crate) fn free_name(name: &str, is_taken: impl Fn(&str) -> bool) -> String {
-    let (mut candidate, mut number) = (name.to_owned(), 1);
-    while is_taken(&candidate) {
-        number += 1;
-        candidate = format!("{name}_{number}");
-    }
-    candidate
-}
-
-impl fmt::Display for Hyperparam {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Text(text) => f.write_str(text),
-            Self::Float(value) => f.write_str(&number::python_repr(*value)),
-            other => f.write_str(&serde_json::to_string(other).map_err(|_| fmt::Error)?),
-        }
     }
 }
 

@@ -21,6 +21,7 @@
 //! ```
 
 mod aggregation;
+mod built_in;
 mod collection;
 mod entry;
 mod failure;
@@ -28,12 +29,16 @@ mod files;
 mod histogram;
 mod hyperparams;
 mod image;
+#[doc(hidden)]
+pub mod internal;
 mod logger;
 mod member;
 mod memory;
 #[cfg(feature = "mlflow")]
 mod mlflow;
 mod number;
+mod run_context;
+mod sync;
 mod trace;
 
 pub use aggregation::Aggregation;
@@ -49,17 +54,3 @@ pub use memory::MemoryLogger;
 #[cfg(feature = "mlflow")]
 pub use mlflow::MlflowLogger;
 pub use trace::TracingLogger;
-
-use std::hash::{BuildHasher, RandomState};
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// Poison is ignored: a logger's panic is reported as its failure, and the others must go on.
-fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// 32 hexadecimal digits that no other run has.
-fn unique_id() -> String {
-    let half = || RandomState::new().hash_one((std::time::SystemTime::now(), std::process::id()));
-    format!("{:016x}{:016x}", half(), half())
-}

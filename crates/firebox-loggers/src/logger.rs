@@ -114,6 +114,8 @@ pub trait Logger: Any + Send {
     ///
     /// The next `open` drops whatever was written after that point. The collection then repeats
     /// the records that lie between that point and the checkpoint.
+    ///
+    /// It is not called in a fork, which must leave the original's log alone.
     fn load(&mut self, record: &Record) -> Result<()> {
         Ok(())
     }

@@ -1,10 +1,11 @@
-//! A logger with its queue and its thread.
+//! A logger with its backlog and its thread.
 //!
-//! A record stays in the queue until a flush has made it durable, and each flush leaves a mark: the
-//! logger's own note of where it stands. Mark and queue together are the whole log at any moment,
-//! so a checkpoint takes those two and waits for nothing.
+//! A record stays in the backlog until a flush has made it durable, and each flush leaves a mark:
+//! the logger's own note of where it stands. Mark and backlog together are the whole log at any
+//! moment, so a checkpoint takes those two and waits for nothing.
 
-mod courier;
+mod backlog;
+mod logger_thread;
 
 use std::any::{Any, type_name};
 use std::fmt;
@@ -17,35 +18,37 @@ use firebox_core::{Error, Record, Result, warning};
 use tracing::dispatcher::{self, Dispatch};
 use tracing::subscriber::NoSubscriber;
 
-use self::courier::Courier;
+use self::logger_thread::LoggerThread;
 use crate::entry::Entry;
-use crate::{Failure, Logger, Status, lock};
+use crate::run_context::RunContext;
+use crate::sync::lock;
+use crate::{Failure, Hyperparams, Logger, Status, built_in};
 
 /// One logger of a [`Loggers`](crate::Loggers) collection.
 pub struct Member {
-    courier: Arc<Courier>,
-    thread: Mutex<Option<JoinHandle<()>>>,
+    thread: Arc<LoggerThread>,
+    handle: Mutex<Option<JoinHandle<()>>>,
 }
 
 impl Member {
     /// The logger's [`kind`](Logger::kind).
     pub fn kind(&self) -> &'static str {
-        self.courier.kind
+        self.thread.kind
     }
 
     /// The logger's [`name`](Logger::name).
     pub fn name(&self) -> String {
-        self.courier.queue().identity.name.clone()
+        self.thread.state().description.name.clone()
     }
 
     /// The logger's [`version`](Logger::version), as of its last flush.
     pub fn version(&self) -> Option<String> {
-        self.courier.queue().identity.version.clone()
+        self.thread.state().description.version.clone()
     }
 
     /// The logger's [`save_dir`](Logger::save_dir).
     pub fn save_dir(&self) -> Option<PathBuf> {
-        self.courier.queue().identity.save_dir.clone()
+        self.thread.state().description.save_dir.clone()
     }
 
     /// Lends the logger itself, once it has taken every record so far. Fails if it is no `L`.
@@ -53,36 +56,52 @@ impl Member {
     /// `visit` must not call into the same collection, which may wait for this logger.
     pub fn with<L: Logger, T>(&self, visit: impl FnOnce(&mut L) -> T) -> Result<T> {
         let visited = self.with_any(|logger| logger.downcast_mut().map(visit));
-        let Courier { index, kind, .. } = &*self.courier;
+        let LoggerThread { index, kind, .. } = &*self.thread;
         visited.ok_or_else(|| {
             Error::new(format!("logger {index} ({kind}) is not a `{}`", type_name::<L>()))
         })
     }
 
     pub(crate) fn with_any<T>(&self, visit: impl FnOnce(&mut dyn Any) -> T) -> T {
-        let mut logger = self.courier.logger();
+        let mut logger = self.thread.logger();
         // A loaded logger gets its backlog only after it has been opened.
-        if self.courier.queue().is_open {
-            self.courier.deliver(&mut **logger, None);
+        if self.thread.state().is_open {
+            self.thread.deliver(&mut **logger);
         }
         visit(&mut **logger)
     }
 
     pub(crate) fn new(index: usize, logger: Box<dyn Logger>, backlog_limit: usize) -> Self {
-        Self { courier: Arc::new(Courier::new(index, logger, backlog_limit)), thread: None.into() }
+        Self {
+            thread: Arc::new(LoggerThread::new(index, logger, backlog_limit)),
+            handle: None.into(),
+        }
+    }
+
+    /// Whether the logger goes by the run that its engine names.
+    pub(crate) fn takes_context(&self) -> bool {
+        self.thread.takes_context
+    }
+
+    pub(crate) fn set_context(&self, run: &RunContext) {
+        if self.takes_context()
+            && let Some(context) = built_in::run_context(&mut **self.thread.logger())
+        {
+            context.clone_from(run);
+        }
     }
 
     pub(crate) fn open(&self) {
-        self.courier.open();
-        let (courier, listener) = (self.courier.clone(), dispatcher::get_default(Dispatch::clone));
+        self.thread.open();
+        let (shared, listener) = (self.thread.clone(), dispatcher::get_default(Dispatch::clone));
         let spawned = thread::Builder::new().name("firebox-logger".into()).spawn(move || {
             // Warnings go where the opening thread's go, unless that would hide a later global one.
             let _guard =
                 (!listener.is::<NoSubscriber>()).then(|| dispatcher::set_default(&listener));
-            courier.work();
+            shared.run();
         });
         match spawned {
-            Ok(thread) => *lock(&self.thread) = Some(thread),
+            Ok(handle) => *lock(&self.handle) = Some(handle),
             Err(error) => warning!(
                 "the {} logger got no thread and will write only when flushed: {error}",
                 self.kind()
@@ -92,47 +111,60 @@ impl Member {
 
     /// Ends the thread, after the call that it is in.
     pub(crate) fn stop(&self) {
-        self.courier.stop();
-        if let Some(thread) = lock(&self.thread).take() {
+        self.thread.stop();
+        if let Some(handle) = lock(&self.handle).take() {
             // The thread catches its logger's panics and has none of its own.
-            let _ = thread.join();
+            let _ = handle.join();
         }
     }
 
     pub(crate) fn send(&self, entry: &Arc<Entry>, size: usize) {
-        self.courier.send(entry, size);
+        self.thread.send(entry, size);
     }
 
     pub(crate) fn flush(&self) -> Vec<Failure> {
-        let mut logger = self.courier.logger();
-        self.courier.deliver(&mut **logger, None);
-        self.courier.commit(&mut **logger);
-        self.courier.failures()
+        let mut logger = self.thread.logger();
+        self.thread.deliver(&mut **logger);
+        self.thread.commit(&mut **logger);
+        self.thread.failures()
     }
 
     pub(crate) fn finalize(&self, status: Status) -> Vec<Failure> {
         self.stop();
         let mut failures = self.flush();
-        failures.extend(self.courier.finalize(status));
+        failures.extend(self.thread.finalize(status));
         failures
     }
 
     /// Whether records are waiting to be made durable.
     pub(crate) fn is_behind(&self) -> bool {
-        !self.courier.queue().entries.is_empty()
+        !self.thread.state().backlog.is_empty()
     }
 
     /// The mark and the records after it. A logger with no mark would get those records twice
     /// after a resume, so it has until `deadline` to catch up.
     pub(crate) fn save(&self, deadline: Instant) -> Result<Record> {
-        let (mark, backlog) = self.courier.snapshot(deadline);
+        let (mark, backlog) = self.thread.snapshot(deadline);
         let backlog: Vec<&Entry> = backlog.iter().map(Arc::as_ref).collect();
         let record = Record::new().with(BACKLOG, &backlog)?;
         Ok(mark.into_iter().fold(record, |record, mark| record.with_child(MARK, mark)))
     }
 
-    pub(crate) fn load(&self, record: &Record) -> Result<()> {
-        self.courier.restore(record.children().get(MARK), record.get(BACKLOG)?)
+    pub(crate) fn load(&self, record: &Record, is_fork: bool) -> Result<()> {
+        let takes_mark = !is_fork || built_in::can_fork(&mut **self.thread.logger());
+        let mark = record.children().get(MARK).filter(|_| takes_mark);
+        self.thread.restore(mark, record.get(BACKLOG)?)
+    }
+
+    /// All that a saved member had been given, if its mark says.
+    pub(crate) fn saved_hyperparams(record: &Record) -> Option<Hyperparams> {
+        let mut all: Hyperparams = record.children().get(MARK)?.get("hyperparams").ok()?;
+        for entry in record.get::<Vec<Entry>>(BACKLOG).ok()? {
+            if let Entry::Hyperparams(later) = entry {
+                all.merge(&later);
+            }
+        }
+        Some(all)
     }
 }
 

@@ -13,6 +13,7 @@ use std::mem;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use firebox_core::internal::owner::Checkpoints;
 use firebox_core::{Context, Error, Record, Result, bail, ensure, warning};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -24,6 +25,7 @@ use self::credentials::Credentials;
 use self::keys::Keys;
 use self::run::{Params, Run};
 use self::variables::Variables;
+use crate::run_context::RunContext;
 use crate::{Hyperparams, Logger, Scalars, Stamp, Status};
 
 /// Sends metrics, hyper-parameters and the run's status to an MLflow tracking server.
@@ -31,7 +33,8 @@ use crate::{Hyperparams, Logger, Scalars, Stamp, Status};
 /// Records wait while the server is away and are sent when it is back. A key that MLflow forbids is
 /// renamed (`ndcg@10` becomes `ndcg_at_10`), and the tag `firebox.name.<new key>` holds the original.
 /// MLflow cannot delete points, so after a kill the steps since the checkpoint are there twice.
-/// If the run is deleted on the server, the log goes on in a new one, with a warning.
+/// If the run is deleted on the server, the log goes on in a new one, with a warning. A fork of the
+/// training gets a run of its own.
 ///
 /// Credentials are never printed, saved or serialised.
 ///
@@ -49,6 +52,8 @@ pub struct MlflowLogger {
     connection: Connection,
     run: Run,
     keys: Keys,
+    #[serde(skip)]
+    context: RunContext,
     #[serde(skip)]
     session: Session,
     /// Whether the settings have had their warnings, which no later session repeats.
@@ -97,6 +102,7 @@ impl MlflowLogger {
             connection: Connection::new(uri, variables)?,
             run: Run::new(),
             keys: Keys::default(),
+            context: RunContext::default(),
             session: Session::default(),
             has_warned: false,
             has_checked_workspace: false,
@@ -194,6 +200,10 @@ impl MlflowLogger {
         self.run.id.as_deref()
     }
 
+    pub(crate) fn run_context(&mut self) -> &mut RunContext {
+        &mut self.context
+    }
+
     fn key(&mut self, name: &str) -> String {
         let (key, is_newly_renamed) = self.keys.get(name);
         if is_newly_renamed {
@@ -238,7 +248,22 @@ impl MlflowLogger {
         Ok(self.session.client.insert(client).clone())
     }
 
+    /// Whether the training is over and its run lacks nothing, or it never had one.
+    fn is_complete(&mut self) -> Result<bool> {
+        if !self.context.is_over || self.session.client.is_some() {
+            return Ok(false);
+        }
+        if !self.run.may_exist {
+            return Ok(true);
+        }
+        self.run.is_complete(&Client::new(&self.connection)?, self.session.queue.iter())
+    }
+
     fn send(&mut self) -> Result<()> {
+        if self.is_complete()? {
+            self.session.queue.clear();
+            return Ok(());
+        }
         let mut sent = self.send_queue();
         // The run was deleted meanwhile, and starting again replaces it.
         if sent.as_ref().is_err_and(|error| error.find::<RunIsGone>().is_some()) {
@@ -337,7 +362,7 @@ impl Logger for MlflowLogger {
     }
 
     fn finalize(&mut self, status: Status) -> Result<()> {
-        self.session.is_open = false;
+        (self.session.is_open, self.context.is_over) = (false, false);
         let rejected = mem::take(&mut self.session.rejected);
         let rejection = self.session.first_rejection.take();
         let ended = self.session.client.take().map_or(Ok(()), |client| {
@@ -351,16 +376,25 @@ impl Logger for MlflowLogger {
 
     fn save(&self) -> Result<Option<Record>> {
         let record = Record::new().with("claim", &self.run.claim)?.with("run_id", &self.run.id)?;
-        record.with("keys", &self.keys).map(Some)
+        let checkpoints = self.context.checkpoints.as_ref().map(Checkpoints::location);
+        record.with("keys", &self.keys)?.with("checkpoints", &checkpoints).map(Some)
     }
 
     fn load(&mut self, record: &Record) -> Result<()> {
         let claim: String = record.get("claim")?;
         ensure!(claim.chars().all(|c| c.is_ascii_hexdigit()), "the saved MLflow claim is damaged");
-        self.keys = record.get("keys")?;
-        self.run.id = record.get::<Option<String>>("run_id")?.or(self.run.id.take());
-        (self.run.claim, self.run.may_exist) = (claim, true);
+        let id: Option<String> = record.get("run_id")?;
+        // firebox 0.1.0 did not save this.
+        let saved_in: Option<PathBuf> = record.get("checkpoints").ok().flatten();
         self.session = Session::default();
+        let checkpoints = self.context.checkpoints.as_ref();
+        if checkpoints.is_some_and(|checkpoints| !checkpoints.owns_remote(saved_in.as_deref())) {
+            self.run.fork_from(id);
+            return Ok(());
+        }
+        self.keys = record.get("keys")?;
+        self.run.id = id.or(self.run.id.take());
+        (self.run.claim, self.run.may_exist) = (claim, true);
         Ok(())
     }
 }

@@ -14,6 +14,7 @@ mod measuring_sets;
 mod on_burn;
 #[cfg(feature = "mpi")]
 mod processes;
+mod records;
 mod resuming;
 mod stopping;
 mod training;

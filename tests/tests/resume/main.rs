@@ -14,6 +14,7 @@ mod job;
 mod keeping;
 mod moving;
 mod ranks;
+mod records;
 mod refusals;
 mod signals;
 mod starting_again;

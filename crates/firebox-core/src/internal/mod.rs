@@ -2,6 +2,7 @@
 
 pub mod file;
 pub mod open_groups;
+pub mod owner;
 pub mod path;
 pub mod run;
 #[cfg(feature = "safetensors")]

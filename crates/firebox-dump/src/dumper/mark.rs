@@ -1,9 +1,14 @@
-//! The empty, hidden file by which a resumed run knows its folder, wherever that is by then.
+//! The hidden file by which a resumed run knows its folder, wherever that is by then.
+//!
+//! Its name has the id. It holds the run's [`Address`] as JSON, or nothing if that has none.
 
-use std::fmt;
-use std::hash::{BuildHasher, RandomState};
-use std::time::SystemTime;
+use std::path::Path;
+use std::{fmt, fs};
 
+use firebox_core::internal::file::Draft;
+use firebox_core::internal::owner::Address;
+use firebox_core::internal::run::unique_id;
+use firebox_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 const PREFIX: &str = ".firebox-dumps-";
@@ -19,7 +24,25 @@ pub(super) struct Mark {
 impl Mark {
     /// One that no other run has, even with the same seed.
     pub(super) fn new(rank: u64) -> Self {
-        Self { rank, id: RandomState::new().hash_one(SystemTime::now()) }
+        let id = u128::from_str_radix(&unique_id(), 16).unwrap_or_default();
+        Self { rank, id: id as u64 }
+    }
+
+    pub(super) fn is_in(self, dir: &Path) -> bool {
+        dir.join(self.to_string()).exists()
+    }
+
+    pub(super) fn address(self, dir: &Path) -> Option<Address> {
+        serde_json::from_slice(&fs::read(dir.join(self.to_string())).ok()?).ok()
+    }
+
+    pub(super) fn write(self, dir: &Path, address: Option<&Address>) -> Result<()> {
+        let draft = Draft::write(dir.join(format!("{PREFIX}{}.tmp", self.rank)), |file| {
+            address
+                .map_or(Ok(()), |address| serde_json::to_writer(file, address))
+                .map_err(Error::new)
+        });
+        draft?.publish_durably(&dir.join(self.to_string()))
     }
 
     pub(super) fn from_file_name(name: &str) -> Option<Self> {

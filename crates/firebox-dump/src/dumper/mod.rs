@@ -1,5 +1,7 @@
+mod claim;
 mod config;
 mod folder;
+pub(crate) mod internal;
 mod mark;
 mod resume;
 
@@ -11,9 +13,9 @@ use firebox_core::{Backend, Context, Result, Tensors, Weights, ensure};
 use firebox_dist::World;
 use regex::Regex;
 
+use self::claim::Claim;
 pub use self::config::DumpConfig;
-use self::folder::Earlier;
-use self::mark::Mark;
+use self::folder::{Folder, Share, Unsynced};
 use crate::label::{Label, RESERVED, Tags};
 
 /// Writes named tensors to a folder, step by step, for a [`Comparator`](crate::Comparator).
@@ -43,33 +45,30 @@ struct Active<B> {
     backend: B,
     config: DumpConfig,
     filter: Option<Regex>,
-    rank: u64,
-    ranks: u64,
     state: Mutex<State>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct State {
     step: u64,
     context: Tags,
     last_index: u64,
-    has_claimed: bool,
-    /// Set if the dumps in the folder are this run's own, from before a resume.
-    resumed: Option<Earlier>,
-    /// `None` until it has been loaded, or made for the claim.
-    mark: Option<Mark>,
+    claim: Claim,
+    unsynced: Unsynced,
 }
 
 impl<B: Backend> Dumper<B> {
-    /// A dumper for the current rank. Fails if the filter or the range of steps is malformed.
+    /// A dumper for the environment's rank, or once it is attached, for its engine's. Fails if the
+    /// filter or the range of steps is malformed.
     pub fn new(backend: B, config: DumpConfig) -> Result<Self> {
         ensure!(!config.steps.is_empty(), "the range of steps to dump is empty");
         let filter = config.filter.as_deref().map(Regex::new).transpose();
         let filter = filter.context(|| "the dump filter is not a regular expression")?;
         let world = World::current()?;
-        let (rank, ranks) = (world.rank() as u64, world.size() as u64);
-        let state = Mutex::default();
-        Ok(Self(Some(Arc::new(Active { backend, config, filter, rank, ranks, state }))))
+        let claim = Claim::new(Share { rank: world.rank() as u64, ranks: world.size() as u64 });
+        let (context, unsynced) = Default::default();
+        let state = Mutex::new(State { step: 0, context, last_index: 0, claim, unsynced });
+        Ok(Self(Some(Arc::new(Active { backend, config, filter, state }))))
     }
 
     /// The dumper of [`DumpConfig::from_env`]: a disabled one unless `FIREBOX_DUMP_DIR` is set.
@@ -97,7 +96,8 @@ impl<B: Backend> Dumper<B> {
     ///
     /// # Errors
     ///
-    /// Fails if the tensor cannot be read or written, or the folder holds an earlier run's dumps.
+    /// Fails if the tensor cannot be read or written, or the folder holds an earlier run's dumps or
+    /// has been taken over by a later one.
     #[inline]
     pub fn dump(&self, name: &str, tensor: impl Into<B::Tensor>) -> Result<()> {
         self.dump_tagged(name, tensor, &[])
@@ -159,7 +159,9 @@ impl<B: Backend> Dumper<B> {
     ///
     /// Fails if the folder cannot be made, or holds an earlier run's dumps.
     pub fn prepare(&self) -> Result<()> {
-        self.0.as_ref().map_or(Ok(()), |active| active.claim(&mut active.state()))
+        self.0
+            .as_ref()
+            .map_or(Ok(()), |active| active.state().claim.prepare(&active.config).map(drop))
     }
 
     /// One at a time, so that the host never holds a whole model.
@@ -202,31 +204,17 @@ impl<B: Backend> Active<B> {
         self.filter.as_ref().is_none_or(|filter| filter.is_match(name))
     }
 
-    /// Takes the folder over, unless that has been done.
-    fn claim(&self, state: &mut State) -> Result<()> {
-        if state.has_claimed {
-            return Ok(());
-        }
-        let dir = &self.config.dir;
-        let unasked = if self.config.overwrite { Earlier::Delete } else { Earlier::Refuse };
-        let earlier = state.resumed.unwrap_or(unasked);
-        let mark = *state.mark.get_or_insert_with(|| Mark::new(self.rank));
-        folder::claim(dir, self.rank, self.ranks, earlier, mark)
-            .context(|| format!("cannot use the folder {}", dir.display()))?;
-        state.has_claimed = true;
-        Ok(())
-    }
-
     #[cold]
     fn write(&self, name: &str, tensor: &B::Tensor, tags: &[(&str, &dyn Display)]) -> Result<()> {
         let write = || {
-            let label = self.next_label(name, tags)?;
-            folder::write(&self.config.dir, &label, &self.backend.read(tensor)?)
+            let (folder, label) = self.next_place(name, tags)?;
+            let dump = folder.write(&label, &self.backend.read(tensor)?)?;
+            self.state().unsynced.add(dump)
         };
         write().context(|| format!("cannot dump `{}`", crate::limits::excerpt(name)))
     }
 
-    fn next_label(&self, name: &str, extra: &[(&str, &dyn Display)]) -> Result<Label> {
+    fn next_place(&self, name: &str, extra: &[(&str, &dyn Display)]) -> Result<(Folder, Label)> {
         let mut state = self.state();
         let mut tags = state.context.clone();
         tags.extend(extra.iter().map(|(key, value)| (key.to_string(), value.to_string())));
@@ -236,9 +224,10 @@ impl<B: Backend> Active<B> {
                 "the tag `{key}` has the reserved prefix `{RESERVED}`"
             );
         }
-        self.claim(&mut state)?;
+        let folder = state.claim.folder(&self.config)?;
         state.last_index = state.last_index.saturating_add(1);
-        let (step, rank) = (Some(state.step), Some(self.rank));
-        Ok(Label { name: name.into(), step, rank, dump_index: Some(state.last_index), tags })
+        let (step, rank) = (Some(state.step), Some(state.claim.share.rank));
+        let dump_index = Some(state.last_index);
+        Ok((folder, Label { name: name.into(), step, rank, dump_index, tags }))
     }
 }

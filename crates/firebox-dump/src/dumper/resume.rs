@@ -3,7 +3,6 @@
 use firebox_core::{Backend, Persist, Record, Result};
 use serde::{Deserialize, Serialize};
 
-use super::folder::Earlier;
 use super::mark::Mark;
 use super::{Active, Dumper, State};
 use crate::label::Tags;
@@ -22,7 +21,7 @@ struct Position {
 
 /// Saves the step and the context. A dumper that loads them and writes to the same folder, even if
 /// that was moved or copied, keeps the dumps from before the save. It deletes those after it, which
-/// the run is about to repeat.
+/// the run is about to repeat. Saving returns once the dumps so far would outlast a power cut.
 impl<B: Backend> Persist for Dumper<B> {
     fn save(&self) -> Result<Record> {
         Record::new().with(KEY, &self.0.as_deref().map(Active::position).transpose()?)
@@ -31,11 +30,9 @@ impl<B: Backend> Persist for Dumper<B> {
     fn load(&mut self, record: &Record) -> Result<()> {
         if let (Some(active), Some(position)) = (&self.0, record.get::<Option<Position>>(KEY)?) {
             let Position { step, context, last_index, mark } = position;
-            let is_own = mark.is_some_and(|mark| active.config.dir.join(mark.to_string()).exists());
-            let last_index = last_index.unwrap_or(0);
-            let resumed = is_own.then_some(Earlier::KeepUpTo(step, last_index));
-            *active.state() =
-                State { step, context, last_index, has_claimed: false, resumed, mark };
+            let (mut state, last_index) = (active.state(), last_index.unwrap_or(0));
+            (state.step, state.context, state.last_index) = (step, context, last_index);
+            state.claim.load(mark, step, last_index);
         }
         Ok(())
     }
@@ -50,11 +47,12 @@ impl<B: Backend> Active<B> {
     fn position(&self) -> Result<Position> {
         let mut state = self.state();
         // Dumps past the loaded position must be gone before a later position covers them.
-        if state.resumed.is_some() {
-            self.claim(&mut state)?;
+        if state.claim.has_to_rewind(&self.config) {
+            state.claim.prepare(&self.config)?;
         }
-        let State { step, ref context, last_index, mark, .. } = *state;
+        state.unsynced.sync()?;
+        let State { step, ref context, last_index, ref claim, .. } = *state;
         let last_index = (last_index > 0).then_some(last_index);
-        Ok(Position { step, context: context.clone(), last_index, mark })
+        Ok(Position { step, context: context.clone(), last_index, mark: claim.mark })
     }
 }

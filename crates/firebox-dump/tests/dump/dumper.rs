@@ -210,6 +210,33 @@ fn a_resumed_run_does_not_take_back_a_folder_that_another_has_overwritten() {
 }
 
 #[test]
+fn a_dumper_stops_when_its_folder_is_taken_over() {
+    let dir = tempfile::tempdir().unwrap();
+    let old = dumper(DumpConfig::in_dir(dir.path()));
+    old.dump("old", 1.0f32).unwrap();
+    dumper(DumpConfig::in_dir(dir.path()).overwrite(true)).dump("new", 1.0f32).unwrap();
+    let error = old.dump("old", 1.0f32).unwrap_err().to_string();
+    assert!(error.ends_with("another run has taken it over"), "{error}");
+    assert_eq!(steps_and_names(dir.path()), ["0:new"]);
+}
+
+#[cfg(unix)]
+#[test]
+fn saving_fails_unless_the_dumps_before_it_are_synced() {
+    let dir = tempfile::tempdir().unwrap();
+    let dumper = dumper(DumpConfig::in_dir(dir.path()));
+    dumper.dump("x", 1.0f32).unwrap();
+    // A link to itself stands in for a file that cannot be synced.
+    let dump = dir.path().join("step=0___rank=0___dump_index=1___name=x.safetensors");
+    fs::remove_file(&dump).and_then(|()| std::os::unix::fs::symlink(&dump, &dump)).unwrap();
+    let error = dumper.save().unwrap_err().to_string();
+    assert!(error.starts_with(&format!("cannot sync {}", dump.display())), "{error}");
+
+    fs::remove_file(&dump).unwrap();
+    dumper.save().unwrap();
+}
+
+#[test]
 fn a_resumed_run_that_saves_before_it_dumps_keeps_its_folder() {
     let (dir, saved) = interrupted();
     let saved = resumed(dir.path(), &saved).save().unwrap();

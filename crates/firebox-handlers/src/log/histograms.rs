@@ -6,8 +6,8 @@ use firebox_events::Trigger;
 use firebox_learner::Learner;
 use firebox_loggers::{Histogram, Loggers};
 
-use super::subject::Subject;
-use super::watch::Watch;
+use super::named_learner::NamedLearner;
+use super::update_sampler::UpdateSampler;
 
 /// Logs the histograms `weights/<path>` and `gradients/<path>` of each trainable parameter.
 ///
@@ -36,7 +36,7 @@ use super::watch::Watch;
 /// # Ok::<(), firebox_core::Error>(())
 /// ```
 pub struct HistogramMonitor<U, M: Model> {
-    watch: Watch<U, M>,
+    sampler: UpdateSampler<U, M>,
     loggers: Loggers,
 }
 
@@ -50,24 +50,27 @@ impl<M: Model> HistogramMonitor<Learner<M>, M> {
 impl<U, M: Model> HistogramMonitor<U, M> {
     /// For the learner that `locate` finds in the user's state. The keys begin with `<name>/`.
     pub fn of(name: &str, locate: fn(&mut U) -> &mut Learner<M>, loggers: &Loggers) -> Self {
-        Self { watch: Watch::new(Subject::new(name, locate)), loggers: loggers.clone() }
+        Self {
+            sampler: UpdateSampler::new(NamedLearner::new(name, locate)),
+            loggers: loggers.clone(),
+        }
     }
 
     /// Looks once in `iterations` iterations, and not once in 100.
     #[must_use]
     pub fn every(mut self, iterations: u64) -> Self {
-        self.watch.interval = iterations;
+        self.sampler.interval = iterations;
         self
     }
 }
 
 impl<B, U, M: Model, T, O> Attachment<B, U, T, O> for HistogramMonitor<U, M> {
     fn name(&self) -> String {
-        format!("monitor {}", self.watch.subject.key("histograms"))
+        format!("monitor {}", self.sampler.learner.key("histograms"))
     }
 
     fn trigger(&self) -> Trigger {
-        self.watch.trigger()
+        self.sampler.trigger()
     }
 
     fn stage(&self) -> Stage {
@@ -75,19 +78,19 @@ impl<B, U, M: Model, T, O> Attachment<B, U, T, O> for HistogramMonitor<U, M> {
     }
 
     fn start(&mut self, cx: &mut Cx<'_, B, U, T, O>, start: Start) -> Result<()> {
-        self.watch.start(cx.user, start);
+        self.sampler.start(cx.user, start);
         Ok(())
     }
 
     fn handle(&mut self, cx: &mut Cx<'_, B, U, T, O>) -> Result<()> {
-        let Some(update) = self.watch.poll(cx)?.filter(|_| cx.communicator().rank() == 0) else {
+        let Some(update) = self.sampler.poll(cx)?.filter(|_| cx.communicator().rank() == 0) else {
             return Ok(());
         };
         let step = cx.iteration();
-        let backend = (self.watch.subject.locate)(cx.user).model().backend();
+        let backend = (self.sampler.learner.locate)(cx.user).model().backend();
         for (kind, tensors) in update {
             for (path, tensor) in backend.read_named(tensors)? {
-                let key = self.watch.subject.key(&format!("{kind}/{path}"));
+                let key = self.sampler.learner.key(&format!("{kind}/{path}"));
                 self.loggers.log_histogram(step, &key, Histogram::new(&tensor.to_f64s()))?;
             }
         }
@@ -95,17 +98,17 @@ impl<B, U, M: Model, T, O> Attachment<B, U, T, O> for HistogramMonitor<U, M> {
     }
 
     fn finish(&mut self, cx: &mut Cx<'_, B, U, T, O>, _: Result<Outcome, &Error>) -> Result<()> {
-        self.watch.finish(cx.user);
+        self.sampler.finish(cx.user);
         Ok(())
     }
 
     fn state(&mut self) -> Option<&mut dyn Persist> {
-        Some(&mut self.watch.awaited_after)
+        Some(&mut self.sampler.awaited_after)
     }
 }
 
 impl<U, M: Model> fmt::Debug for HistogramMonitor<U, M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("HistogramMonitor").field(&self.watch.subject).finish()
+        f.debug_tuple("HistogramMonitor").field(&self.sampler.learner).finish()
     }
 }

@@ -5,7 +5,7 @@ use firebox_engine::{Attachment, Cx, Stage};
 use firebox_events::{EPOCH_COMPLETED, ITERATION_COMPLETED, TERMINATE, Trigger};
 use firebox_learner::Learner;
 
-use super::subject::Subject;
+use super::named_learner::NamedLearner;
 use crate::Locate;
 
 /// Publishes the learning rate of the latest update as the metric `lr`, for [`Log`](super::Log).
@@ -47,7 +47,7 @@ impl<M: Model> Default for LearningRateMonitor<Learner<M>, M> {
 impl<U, M: Model> LearningRateMonitor<U, M> {
     /// For the learner that `locate` finds in the user's state. The metric is `<name>/lr`.
     pub fn of(name: &str, locate: fn(&mut U) -> &mut Learner<M>) -> Self {
-        Self { key: Subject::new(name, locate).key("lr"), locate }
+        Self { key: NamedLearner::new(name, locate).key("lr"), locate }
     }
 }
 

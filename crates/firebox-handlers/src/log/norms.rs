@@ -5,9 +5,9 @@ use firebox_engine::{Attachment, Cx, Outcome, Stage, Start};
 use firebox_events::Trigger;
 use firebox_learner::Learner;
 
-use super::ROW_WANTED;
-use super::subject::Subject;
-use super::watch::Watch;
+use super::named_learner::NamedLearner;
+use super::triggers::ROW_WANTED;
+use super::update_sampler::UpdateSampler;
 
 /// Publishes the Euclidean norms `norm/weights` and `norm/gradients`, and has [`Log`](super::Log)
 /// log them at that step.
@@ -34,7 +34,7 @@ use super::watch::Watch;
 /// # Ok::<(), firebox_core::Error>(())
 /// ```
 pub struct NormMonitor<U, M: Model> {
-    watch: Watch<U, M>,
+    sampler: UpdateSampler<U, M>,
     is_per_parameter: bool,
 }
 
@@ -54,13 +54,16 @@ impl<M: Model> Default for NormMonitor<Learner<M>, M> {
 impl<U, M: Model> NormMonitor<U, M> {
     /// For the learner that `locate` finds in the user's state. The metrics begin with `<name>/`.
     pub fn of(name: &str, locate: fn(&mut U) -> &mut Learner<M>) -> Self {
-        Self { watch: Watch::new(Subject::new(name, locate)), is_per_parameter: false }
+        Self {
+            sampler: UpdateSampler::new(NamedLearner::new(name, locate)),
+            is_per_parameter: false,
+        }
     }
 
     /// Looks once in `iterations` iterations.
     #[must_use]
     pub fn every(mut self, iterations: u64) -> Self {
-        self.watch.interval = iterations;
+        self.sampler.interval = iterations;
         self
     }
 
@@ -73,11 +76,11 @@ impl<U, M: Model> NormMonitor<U, M> {
 
 impl<B, U, M: Model, T, O> Attachment<B, U, T, O> for NormMonitor<U, M> {
     fn name(&self) -> String {
-        format!("monitor {}", self.watch.subject.key("norm"))
+        format!("monitor {}", self.sampler.learner.key("norm"))
     }
 
     fn trigger(&self) -> Trigger {
-        self.watch.trigger()
+        self.sampler.trigger()
     }
 
     fn stage(&self) -> Stage {
@@ -85,18 +88,18 @@ impl<B, U, M: Model, T, O> Attachment<B, U, T, O> for NormMonitor<U, M> {
     }
 
     fn start(&mut self, cx: &mut Cx<'_, B, U, T, O>, start: Start) -> Result<()> {
-        self.watch.start(cx.user, start);
+        self.sampler.start(cx.user, start);
         Ok(())
     }
 
     fn handle(&mut self, cx: &mut Cx<'_, B, U, T, O>) -> Result<()> {
-        let Some(update) = self.watch.poll(cx)? else { return Ok(()) };
-        let backend = (self.watch.subject.locate)(cx.user).model().backend();
+        let Some(update) = self.sampler.poll(cx)? else { return Ok(()) };
+        let backend = (self.sampler.learner.locate)(cx.user).model().backend();
         let tensors = update.iter().flat_map(|(_, tensors)| tensors.values());
         let squares = tensors.map(|tensor| backend.sum_squares(slice::from_ref(tensor)));
         let mut squares = backend.read_many(&squares.collect::<Result<Vec<_>>>()?)?.into_iter();
         for (kind, tensors) in &update {
-            let (key, mut total) = (self.watch.subject.key(&format!("norm/{kind}")), 0.0);
+            let (key, mut total) = (self.sampler.learner.key(&format!("norm/{kind}")), 0.0);
             for (path, square) in tensors.keys().zip(&mut squares) {
                 let square = square.to_scalar()?;
                 total += square;
@@ -110,17 +113,17 @@ impl<B, U, M: Model, T, O> Attachment<B, U, T, O> for NormMonitor<U, M> {
     }
 
     fn finish(&mut self, cx: &mut Cx<'_, B, U, T, O>, _: Result<Outcome, &Error>) -> Result<()> {
-        self.watch.finish(cx.user);
+        self.sampler.finish(cx.user);
         Ok(())
     }
 
     fn state(&mut self) -> Option<&mut dyn Persist> {
-        Some(&mut self.watch.awaited_after)
+        Some(&mut self.sampler.awaited_after)
     }
 }
 
 impl<U, M: Model> fmt::Debug for NormMonitor<U, M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("NormMonitor").field(&self.watch.subject).finish()
+        f.debug_tuple("NormMonitor").field(&self.sampler.learner).finish()
     }
 }

@@ -5,7 +5,7 @@ use firebox_engine::{Attachment, Cx, Stage, Start};
 use firebox_events::{EPOCH_COMPLETED, ITERATION_COMPLETED, TERMINATE, Trigger};
 use serde::{Deserialize, Serialize};
 
-use super::DEFAULT_INTERVAL;
+use super::triggers::DEFAULT_INTERVAL;
 use crate::{VALIDATION_COMPLETED, VALIDATION_STARTED};
 
 /// Publishes `throughput/iterations_per_second` and `throughput/samples_per_second`, for

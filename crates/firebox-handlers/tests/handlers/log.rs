@@ -242,6 +242,29 @@ fn a_broken_logger_fails_the_run_at_its_end_and_catches_up_at_the_next_start() {
     assert_eq!(table, "epoch,n,step\r\n1,1.0,1\r\n1,2.0,2\r\n");
 }
 
+fn check_every_row_is_logged(iterations: u64, loggers: impl Fn(CsvLogger) -> Loggers) {
+    let dir = tempfile::tempdir().unwrap();
+    let loggers = loggers(CsvLogger::new(RunFolder::exact(dir.path().join("logs"))));
+    let mut engine = counting().with(Log::to(loggers).every(1)).unwrap();
+    engine.attach(Checkpoint::in_dir(dir.path()).without_signals()).unwrap();
+    engine.run(0..iterations, Limit::epochs(1)).unwrap();
+    let table = fs::read_to_string(dir.path().join("logs/metrics.csv")).unwrap();
+    let steps = table.lines().skip(1).map(|row| row.rsplit(',').next().unwrap().parse::<u64>());
+    assert!(steps.map(Result::unwrap).eq(1..=iterations));
+}
+
+#[test]
+fn a_loop_that_outruns_its_logger_logs_every_row() {
+    let small = |csv| Loggers::builder().with(csv).backlog_limit(100_000).build();
+    check_every_row_is_logged(5_000, small);
+}
+
+#[test]
+#[ignore = "it takes a minute without optimisation"]
+fn a_million_fast_iterations_are_all_logged() {
+    check_every_row_is_logged(1_000_000, Loggers::from);
+}
+
 #[test]
 fn an_interval_of_zero_and_a_second_unnamed_log_are_refused() {
     let mut engine = counting().with(Log::to(in_memory())).unwrap();

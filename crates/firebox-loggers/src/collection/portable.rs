@@ -6,7 +6,8 @@ use serde::de::Error as _;
 use serde::ser::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Loggers, LoggersBuilder, Phase};
+use super::shared::Phase;
+use super::{Loggers, LoggersBuilder};
 use crate::aggregation::{PendingStep, Rules};
 use crate::{Logger, Member};
 
@@ -78,11 +79,11 @@ impl Serialize for Loggers {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         // What a logger cannot write stays with the original, whose `finalize` reports it.
         let _ = self.flush();
-        let state = self.state();
+        let state = self.shared.state();
         let portable = Portable {
             format: FORMAT,
             loggers: self.iter().map(BuiltIn).collect(),
-            backlog_limit: self.0.backlog_limit,
+            backlog_limit: self.shared.backlog_limit,
             aggregations: state.rules.clone(),
             pending: state.pending.clone(),
         };
@@ -100,7 +101,7 @@ impl<'de> Deserialize<'de> for Loggers {
         }
         let loggers = loggers.into_iter().map(erase).collect();
         let copy = LoggersBuilder { loggers, backlog_limit }.build();
-        let mut state = copy.state();
+        let mut state = copy.shared.state();
         state.phase = Phase::Adopted { is_finished: false };
         (state.rules, state.pending) = (aggregations, pending);
         drop(state);

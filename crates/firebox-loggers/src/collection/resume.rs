@@ -5,11 +5,14 @@ use std::time::{Duration, Instant};
 
 use firebox_core::{Context, Persist, Record, Result, ensure, warning};
 
-use super::{Loggers, Phase};
+use super::Loggers;
+use super::known_hyperparams::KnownHyperparams;
+use super::shared::Phase;
 use crate::hyperparams::free_name;
-use crate::{Member, Status};
+use crate::{Hyperparams, Member, Status};
 
 const FORMAT: u32 = 1;
+const HYPERPARAMS: &str = "hyperparams";
 
 /// How long saving waits for loggers that cannot rewind.
 const GRACE: Duration = Duration::from_millis(250);
@@ -18,14 +21,14 @@ const GRACE: Duration = Duration::from_millis(250);
 /// saved state, and no server is waited for.
 ///
 /// Loading changes no log. What was written after the save is dropped when the collection is next
-/// logged to, opened, flushed or finalized. Loggers are matched by [kind](crate::Logger::kind), so
-/// a resumed run may add or leave out some.
+/// logged to, opened, flushed or finalized, unless another run has written to the same files since.
+/// Loggers are matched by [kind](crate::Logger::kind), so a resumed run may add or leave out some.
 impl Persist for Loggers {
     fn save(&self) -> Result<Record> {
         let record = Record::new().with("format", &FORMAT)?;
-        let Some(mut state) = self.0.on_rank_zero()? else { return Ok(record) };
+        let Some(mut state) = self.shared.on_rank_zero()? else { return Ok(record) };
         if state.phase == Phase::Fresh {
-            self.0.open(&mut state);
+            self.shared.open(&mut state);
         }
         let is_finished = match state.phase {
             Phase::Adopted { is_finished } => is_finished,
@@ -41,22 +44,30 @@ impl Persist for Loggers {
         record
             .with_child("members", members)
             .with("pending", &state.pending)?
+            .with(HYPERPARAMS, &state.known_hyperparams)?
             .with("finished", &is_finished)
     }
 
     fn load(&mut self, record: &Record) -> Result<()> {
-        let format: u32 = record.get("format")?;
-        ensure!(format == FORMAT, "the loggers were saved in format {format}, not {FORMAT}");
-        let Some(mut state) = self.0.on_rank_zero()? else { return Ok(()) };
+        check_format(record)?;
+        let Some(mut state) = self.shared.on_rank_zero()? else { return Ok(()) };
+        // The process that saved may not have taken itself for rank 0.
+        let Some(members) = record.children().get("members") else { return Ok(()) };
         let (pending, is_finished) = (record.get("pending")?, record.get("finished")?);
-        let mut saved = record.child("members")?.children().clone();
+        let mut saved = members.children().clone();
+        let known = match record.cbor_values().contains_key(HYPERPARAMS) {
+            true => Some(record.get(HYPERPARAMS)?),
+            false => logged_hyperparams(members).as_ref().map(KnownHyperparams::from_logged),
+        };
+        state.known_hyperparams = known.map(KnownHyperparams::loaded).unwrap_or_default();
 
         let was_open = state.phase == Phase::Open;
         self.iter().for_each(Member::stop);
         (state.phase, state.pending) = (Phase::Adopted { is_finished }, pending);
         for (key, member) in self.keyed() {
             if let Some(record) = saved.remove(&key) {
-                member.load(&record).context(|| format!("cannot restore the {key} logger"))?;
+                let loaded = member.load(&record, state.run.is_fork());
+                loaded.context(|| format!("cannot restore the {key} logger"))?;
             }
         }
         for key in saved.keys() {
@@ -64,10 +75,21 @@ impl Persist for Loggers {
         }
         // A run that has begun is still owed its end.
         if was_open {
-            self.0.open(&mut state);
+            self.shared.open(&mut state);
         }
         Ok(())
     }
+}
+
+pub(crate) fn check_format(record: &Record) -> Result<()> {
+    let format: u32 = record.get("format")?;
+    ensure!(format == FORMAT, "the loggers were saved in format {format}, not {FORMAT}");
+    Ok(())
+}
+
+/// In a checkpoint of firebox 0.1.0, only the loggers that write files know the hyper-parameters.
+fn logged_hyperparams(members: &Record) -> Option<Hyperparams> {
+    members.children().values().find_map(Member::saved_hyperparams)
 }
 
 impl Loggers {

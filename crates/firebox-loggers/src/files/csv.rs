@@ -1,4 +1,4 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{Read, Write};
 use std::path::Path;
 
@@ -6,10 +6,12 @@ use csv::{ByteRecord, ReaderBuilder, Terminator, WriterBuilder};
 use firebox_core::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{FileLog, Format, disk, file_logger, yaml};
+use super::file_log::{FileLog, file_logger};
+use super::format::{Fingerprint, Format, HyperparamsFile};
+use super::{disk, yaml};
+use crate::Scalars;
 use crate::entry::Entry;
 use crate::number::python_repr;
-use crate::{Hyperparams, Scalars};
 
 /// Writes `metrics.csv` and `hparams.yaml` in Lightning's layout.
 ///
@@ -51,20 +53,29 @@ struct Table {
 impl Format for Table {
     const KIND: &str = "csv";
 
-    fn cut(dir: &Path, target: Option<&Self>) -> Result<Self> {
-        let path = dir.join(FILE);
-        let mut table = Self::scan(&path, target.map_or(u64::MAX, |target| target.rows))?;
-        disk::truncate(&path, table.length)?;
-        if let Some(target) =
-            target.filter(|target| table.rows > 0 && table.columns != target.columns)
-        {
-            table.rearrange(&path, target.columns.clone())?;
-        }
-        Ok(table)
-    }
+    const HYPERPARAMS: Option<HyperparamsFile> =
+        Some(HyperparamsFile { name: "hparams.yaml", text: |all| Ok(yaml::document(all)) });
 
     fn extent(&self) -> u64 {
         self.rows
+    }
+
+    fn catch_up(&self, dir: &Path) -> Result<Self> {
+        let path = dir.join(FILE);
+        if disk::length(&path)? == self.length {
+            Ok(self.clone())
+        } else {
+            Self::cut(&path, u64::MAX)
+        }
+    }
+
+    fn rewind(dir: &Path, target: &Self) -> Result<Self> {
+        let path = dir.join(FILE);
+        let mut table = Self::cut(&path, target.rows)?;
+        if table.rows > 0 && table.columns != target.columns {
+            table.rearrange(&path, target.columns.clone())?;
+        }
+        Ok(table)
     }
 
     fn append(&mut self, dir: &Path, entries: &[Entry]) -> Result<()> {
@@ -77,10 +88,6 @@ impl Format for Table {
             return Ok(());
         }
         let path = dir.join(FILE);
-        if disk::length(&path)? != self.length {
-            *self = Self::cut(dir, None)?;
-        }
-
         let keys = rows.iter().flat_map(|(_, metrics)| metrics.keys()).chain(&self.columns);
         let names: BTreeSet<&str> = keys.map(String::as_str).chain([STEP]).collect();
         let columns: Vec<String> = names.into_iter().map(Into::into).collect();
@@ -97,13 +104,32 @@ impl Format for Table {
         Ok(())
     }
 
-    fn write_hyperparams(dir: &Path, hyperparams: &Hyperparams) -> Result<()> {
-        let document = (!hyperparams.is_empty()).then(|| yaml::document(hyperparams));
-        disk::set(&dir.join("hparams.yaml"), document)
+    fn fingerprint(entry: &Entry) -> Option<Fingerprint> {
+        let Entry::Metrics(at, metrics) = entry else { return None };
+        let names = metrics.keys().map(String::as_str).chain([STEP]);
+        Some(fingerprint(names.map(|name| (name, cell(name, at.step, metrics)))))
+    }
+
+    fn fingerprints(&self, dir: &Path, end: Option<&Self>) -> Result<Vec<Fingerprint>> {
+        let path = dir.join(FILE);
+        let table = Self::scan(&path, end.map_or(u64::MAX, Self::extent))?;
+        let lines = reader(&path, table.length)?.into_byte_records();
+        let fingerprints = lines.skip(self.rows as usize).map(|line| {
+            let line = line.context(|| format!("cannot read {}", path.display()))?;
+            Ok(fingerprint(table.columns.iter().map(String::as_str).zip(&line)))
+        });
+        fingerprints.collect()
     }
 }
 
 impl Table {
+    /// Shortens a file to its whole rows, and to `most` of them.
+    fn cut(path: &Path, most: u64) -> Result<Self> {
+        let table = Self::scan(path, most)?;
+        disk::truncate(path, table.length)?;
+        Ok(table)
+    }
+
     /// The part of a file up to its last whole row, or up to row `most`. A lone header is nothing.
     fn scan(path: &Path, most: u64) -> Result<Self> {
         let mut reader = reader(path, disk::length(path)?)?;
@@ -140,18 +166,28 @@ impl Table {
     }
 
     fn line(&self, step: u64, metrics: &Scalars) -> ByteRecord {
-        let cell = |column: &String| match (column.as_str(), metrics.get(column)) {
-            (STEP, _) => step.to_string(),
-            // Readers of Lightning's files take this column for an integer.
-            ("epoch", Some(epoch)) if epoch.fract() == 0.0 => epoch.to_string(),
-            (_, value) => value.copied().map(python_repr).unwrap_or_default(),
-        };
-        self.columns.iter().map(cell).collect()
+        self.columns.iter().map(|column| cell(column, step, metrics)).collect()
     }
 }
 
+fn cell(column: &str, step: u64, metrics: &Scalars) -> String {
+    match (column, metrics.get(column)) {
+        (STEP, _) => step.to_string(),
+        // Readers of Lightning's files take this column for an integer.
+        ("epoch", Some(epoch)) if epoch.fract() == 0.0 => epoch.to_string(),
+        (_, value) => value.copied().map(python_repr).unwrap_or_default(),
+    }
+}
+
+/// Of a row's cells by column. It stays the same when columns are added or moved.
+fn fingerprint<'a>(cells: impl Iterator<Item = (&'a str, impl AsRef<[u8]>)>) -> Fingerprint {
+    let filled = BTreeMap::from_iter(cells.filter(|(_, cell)| !cell.as_ref().is_empty()));
+    let parts = filled.iter().flat_map(|(name, cell)| [name.as_bytes(), b"=", cell.as_ref(), b","]);
+    parts.fold(0, crc32c::crc32c_append)
+}
+
 fn reader(path: &Path, length: u64) -> Result<csv::Reader<impl Read + use<>>> {
-    Ok(ReaderBuilder::new().flexible(true).from_reader(disk::read(path, length)?))
+    Ok(ReaderBuilder::new().flexible(true).from_reader(disk::read(path, 0..length)?))
 }
 
 fn write_lines(to: impl Write, lines: impl IntoIterator<Item = Result<ByteRecord>>) -> Result<()> {

@@ -1,9 +1,11 @@
 //! File operations that are durable, and name the file when they fail.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, BufRead, BufReader, BufWriter, ErrorKind, Read, Write};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
 use std::path::Path;
 
+use firebox_core::internal::file::{Draft, parent_of, sync_folder};
 use firebox_core::{Context, Result};
 
 /// Runs `work` while no other logger writes in `dir`, where the file system can lock a folder.
@@ -20,13 +22,15 @@ pub(super) fn length(path: &Path) -> Result<u64> {
     }
 }
 
-/// Reads the first `length` bytes of a file, which need not exist if that is 0.
-pub(super) fn read(path: &Path, length: u64) -> Result<BufReader<Box<dyn Read>>> {
-    if length == 0 {
+/// Reads some bytes of a file, which need not exist if they are none.
+pub(super) fn read(path: &Path, bytes: Range<u64>) -> Result<BufReader<Box<dyn Read>>> {
+    if bytes.is_empty() {
         return Ok(BufReader::new(Box::new(io::empty())));
     }
-    let file = File::open(path).context(|| format!("cannot read {}", path.display()))?;
-    Ok(BufReader::new(Box::new(file.take(length))))
+    let opened =
+        File::open(path).and_then(|mut file| file.seek(SeekFrom::Start(bytes.start)).and(Ok(file)));
+    let file = opened.context(|| format!("cannot read {}", path.display()))?;
+    Ok(BufReader::new(Box::new(file.take(bytes.end - bytes.start))))
 }
 
 /// Counts the lines after byte `start` that are whole and not blank, for as long as `keep` accepts
@@ -36,10 +40,9 @@ pub(super) fn whole_lines(
     start: u64,
     keep: impl Fn(u64, u64) -> bool,
 ) -> Result<(u64, u64)> {
-    let mut file = read(path, length(path)?)?;
+    let mut file = read(path, start..length(path)?)?;
     let mut scan = || -> io::Result<(u64, u64)> {
-        let mut offset = io::copy(&mut file.by_ref().take(start), &mut io::sink())?;
-        let (mut lines, mut end, mut line) = (0, offset, Vec::new());
+        let (mut lines, mut offset, mut end, mut line) = (0, start, start, Vec::new());
         loop {
             line.clear();
             offset += file.read_until(b'\n', &mut line)? as u64;
@@ -62,7 +65,7 @@ pub(super) fn append(path: &Path, bytes: &[u8]) -> Result<u64> {
         file.write_all(bytes)?;
         file.sync_data()?;
         if before == 0 {
-            sync_parent(path);
+            sync_folder(parent_of(path))?;
         }
         Ok(before + bytes.len() as u64)
     };
@@ -80,31 +83,25 @@ pub(super) fn truncate(path: &Path, kept: u64) -> Result<()> {
 
 /// Gives a file new contents, so that a kill leaves either the old or the new. Returns its length.
 pub(super) fn replace(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<u64> {
-    let draft = path.with_added_extension("tmp");
-    let replace = || -> Result<u64> {
-        let mut writer = BufWriter::new(File::create(&draft)?);
-        fill(&mut writer)?;
-        writer.flush()?;
-        writer.get_ref().sync_data()?;
-        drop(writer);
-        fs::rename(&draft, path)?;
-        sync_parent(path);
-        length(path)
-    };
-    let replaced = replace().inspect_err(|_| drop(fs::remove_file(&draft)));
-    replaced.context(|| format!("cannot write {}", path.display()))
+    let draft = Draft::write(path.with_added_extension("tmp"), fill);
+    let published = draft.and_then(|draft| draft.publish_durably(path));
+    published.context(|| format!("cannot write {}", path.display()))?;
+    length(path)
 }
 
-/// Gives a small file new contents, or with `None` removes it.
-pub(super) fn set(path: &Path, contents: Option<String>) -> Result<()> {
-    match contents {
-        Some(text) => replace(path, |file| Ok(file.write_all(text.as_bytes())?)).map(drop),
-        None if length(path)? == 0 => Ok(()),
-        None => fs::remove_file(path).context(|| format!("cannot remove {}", path.display())),
+/// Gives a small file these contents, unless it has them.
+pub(super) fn set(path: &Path, text: &str) -> Result<()> {
+    if holds(path, text) {
+        return Ok(());
     }
+    replace(path, |file| Ok(file.write_all(text.as_bytes())?)).map(drop)
 }
 
-/// Makes a new name durable. Not every platform can open a folder, so this may do nothing.
-pub(super) fn sync_parent(path: &Path) {
-    let _ = path.parent().map(|dir| File::open(dir).and_then(|dir| dir.sync_all()));
+pub(super) fn holds(path: &Path, text: &str) -> bool {
+    length(path).is_ok_and(|length| length == text.len() as u64)
+        && fs::read(path).is_ok_and(|found| found == text.as_bytes())
+}
+
+pub(super) fn create_folders(dir: &Path) -> Result<()> {
+    fs::create_dir_all(dir).context(|| format!("cannot create {}", dir.display()))
 }

@@ -4,14 +4,12 @@ use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use firebox_core::internal::run::unique_id;
 use firebox_core::{Context, Error, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::disk;
-use crate::{lock, unique_id};
-
-/// Holds the folder's identity, so that a checkpoint never rewinds another run's logs.
-const ID_FILE: &str = ".firebox-run";
+use super::{disk, folder_id};
+use crate::sync::lock;
 
 /// Where a run's files go: `save_dir/name/version`.
 ///
@@ -55,7 +53,7 @@ pub enum Version {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Claim {
     version: Version,
-    id: String,
+    pub(super) id: String,
 }
 
 impl RunFolder {
@@ -124,6 +122,11 @@ impl RunFolder {
         self.settings.path(&claim.version)
     }
 
+    /// Whether the program names the very folder, so that every run of it gets the same.
+    pub(super) fn is_fixed(&self) -> bool {
+        self.settings.version.is_some()
+    }
+
     /// Creates the folder, unless this or a clone has one.
     pub(super) fn claim(&self) -> Result<Claim> {
         let mut held = lock(&self.claim);
@@ -132,37 +135,39 @@ impl RunFolder {
                 Some(version) => version.clone(),
                 None => self.settings.create_next_version()?,
             };
-        let dir = self.settings.path(&version);
-        create_folders(&dir)?;
-        let id = match read_id(&dir) {
-            Some(id) => id,
-            None => {
-                let id = unique_id();
-                disk::set(&dir.join(ID_FILE), Some(id.clone()))?;
-                disk::sync_parent(&dir);
-                id
-            }
-        };
+        let id = folder_id::create(&self.settings.path(&version), &unique_id())?;
         Ok(held.insert(Claim { version, id }).clone())
     }
 
-    /// Takes over a saved claim, if its folder is still the same one and the settings allow it.
-    pub(super) fn adopt(&self, claim: &Claim) -> Result<()> {
+    /// The folder that `claim` would give, if a logger has been in it.
+    pub(super) fn existing(&self) -> Result<Option<Claim>> {
+        self.version().map_or(Ok(None), |version| self.settings.claim_in(version))
+    }
+
+    /// Whether a saved claim's folder is still the same one, and the settings allow it.
+    pub(super) fn has(&self, claim: &Claim) -> Result<bool> {
         claim.version.check()?;
         let is_wanted = self.settings.version.as_ref().is_none_or(|fixed| *fixed == claim.version);
-        if is_wanted && read_id(&self.path_of(claim)).as_ref() == Some(&claim.id) {
-            *lock(&self.claim) = Some(claim.clone());
-        }
-        Ok(())
+        Ok(is_wanted && self.settings.claim_in(claim.version.clone())?.as_ref() == Some(claim))
     }
-}
 
-fn read_id(dir: &Path) -> Option<String> {
-    fs::read_to_string(dir.join(ID_FILE)).ok()
-}
+    /// The folders of logs that the settings allow, as far as they can be read.
+    pub(super) fn candidates(&self) -> Vec<Claim> {
+        let versions = match &self.settings.version {
+            Some(fixed) => vec![fixed.clone()],
+            None => self.settings.numbers().into_iter().flatten().map(Version::Number).collect(),
+        };
+        versions.into_iter().flat_map(|version| self.settings.claim_in(version)).flatten().collect()
+    }
 
-fn create_folders(dir: &Path) -> Result<()> {
-    fs::create_dir_all(dir).context(|| format!("cannot create {}", dir.display()))
+    pub(super) fn adopt(&self, claim: Claim) {
+        *lock(&self.claim) = Some(claim);
+    }
+
+    /// Has the next `claim` give another folder than `lost`.
+    pub(super) fn give_up(&self, lost: &Claim) {
+        lock(&self.claim).take_if(|held| held == lost);
+    }
 }
 
 impl Settings {
@@ -184,17 +189,28 @@ impl Settings {
         }
     }
 
-    /// Creating a folder fails if it exists, so two jobs never get the same number.
-    fn create_next_version(&self) -> Result<Version> {
+    fn claim_in(&self, version: Version) -> Result<Option<Claim>> {
+        Ok(folder_id::read(&self.path(&version))?.map(|id| Claim { version, id }))
+    }
+
+    /// The numbers of the experiment's versions.
+    fn numbers(&self) -> Result<Vec<u32>> {
         let experiment = self.experiment();
-        create_folders(&experiment)?;
         let entries = fs::read_dir(&experiment)
             .context(|| format!("cannot list {}", experiment.display()))?;
         let numbers = entries.flatten().filter_map(|entry| {
             let name = entry.file_name().into_string().ok()?;
-            name.strip_prefix("version_")?.split('_').next()?.parse::<u32>().ok()
+            name.strip_prefix("version_")?.split('_').next()?.parse().ok()
         });
-        for number in numbers.max().map_or(0, |last| last.saturating_add(1))..u32::MAX {
+        Ok(numbers.collect())
+    }
+
+    /// Creating a folder fails if it exists, so two jobs never get the same number.
+    fn create_next_version(&self) -> Result<Version> {
+        let experiment = self.experiment();
+        disk::create_folders(&experiment)?;
+        let last = self.numbers()?.into_iter().max();
+        for number in last.map_or(0, |last| last.saturating_add(1))..u32::MAX {
             let dir = self.path(&Version::Number(number));
             match fs::create_dir(&dir) {
                 Ok(()) => return Ok(Version::Number(number)),

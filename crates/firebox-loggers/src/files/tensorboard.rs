@@ -1,4 +1,5 @@
 mod events;
+mod framing;
 mod proto;
 
 use std::collections::BTreeMap;
@@ -9,7 +10,9 @@ use firebox_core::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use self::proto::Event;
-use super::{FileLog, Format, disk, file_logger};
+use super::disk;
+use super::file_log::{FileLog, file_logger};
+use super::format::{Fingerprint, Format};
 use crate::Status;
 use crate::entry::Entry;
 use crate::logger::unix_time;
@@ -32,18 +35,16 @@ use crate::logger::unix_time;
 #[derive(Debug, Serialize, Deserialize)]
 pub struct TensorBoardLogger(FileLog<EventFiles>);
 
-file_logger!(
-    TensorBoardLogger,
-    EventFiles,
-    fn finalize(&mut self, status: Status) -> Result<()> {
-        match events::session_end(status) {
-            Some(end) if self.0.is_aligned && !self.0.hyperparams.is_empty() => {
-                self.0.write(|_, files, dir| files.write(dir, &[end]))
-            }
-            _ => Ok(()),
-        }
+file_logger!(TensorBoardLogger, EventFiles, write_status);
+
+/// Only the page of hyper-parameters shows it.
+fn write_status(log: &mut FileLog<EventFiles>, status: Status) -> Result<()> {
+    match events::session_end(status) {
+        Some(end) if !log.hyperparams.is_empty() => log
+            .append_ending(events::fingerprint(&end), |files, turn| files.write(turn.dir, &[end])),
+        _ => Ok(()),
     }
-);
+}
 
 const PREFIX: &str = "events.out.tfevents.";
 const OWNER: &str = ".firebox.";
@@ -64,33 +65,40 @@ impl Format for EventFiles {
     const KIND: &str = "tensorboard";
     const TAKES_MEDIA: bool = true;
 
-    fn cut(dir: &Path, target: Option<&Self>) -> Result<Self> {
-        let mut files = Self { next_step: target.map_or(0, |t| t.next_step), ..Self::default() };
-        for name in event_files(dir)? {
-            let (path, is_own) = (dir.join(&name), name.contains(OWNER));
-            let length = disk::length(&path)?;
-            let kept = match target {
-                Some(target) => target.lengths.get(&name).map_or(0, |&saved| saved.min(length)),
-                None => {
-                    let next_step = events::next_step(disk::read(&path, length)?);
-                    files.next_step = files.next_step.max(next_step);
-                    length
-                }
-            };
-            if is_own {
-                // Emptied and not removed: the Python reader never gets past a file that vanishes.
-                disk::truncate(&path, kept)?;
-                files.lengths.insert(name, kept);
-            }
-        }
-        // After a failed write, the file that it was meant for is still good.
-        files.current = target.and_then(|target| target.current.clone());
-        files.current.take_if(|name| files.lengths.get(name).is_none_or(|&kept| kept == 0));
-        Ok(files)
-    }
-
     fn extent(&self) -> u64 {
         self.lengths.values().sum()
+    }
+
+    fn catch_up(&self, dir: &Path) -> Result<Self> {
+        let mut files = Self { next_step: self.next_step, ..Self::default() };
+        // Other programs' files count only for the start event of a new file.
+        let counts = |name: &String| name.contains(OWNER) || self.current.is_none();
+        for name in event_files(dir)?.into_iter().filter(counts) {
+            let path = dir.join(&name);
+            let length = disk::length(&path)?;
+            let known = self.lengths.get(&name).copied().filter(|&known| known <= length);
+            let mut new = framing::Reader::new(disk::read(&path, known.unwrap_or(0)..length)?);
+            let summaries = new.by_ref().filter(|event| event.summary.is_some());
+            files.next_step =
+                summaries.map(|e| e.step.saturating_add(1)).fold(files.next_step, i64::max);
+            if name.contains(OWNER) {
+                disk::truncate(&path, length - new.torn_bytes())?;
+                files.lengths.insert(name, length - new.torn_bytes());
+            }
+        }
+        Ok(files.going_on_from(self))
+    }
+
+    fn rewind(dir: &Path, target: &Self) -> Result<Self> {
+        let mut files = Self { next_step: target.next_step, ..Self::default() };
+        for name in event_files(dir)?.into_iter().filter(|name| name.contains(OWNER)) {
+            let path = dir.join(&name);
+            let kept = target.length_of(&name).min(disk::length(&path)?);
+            // Emptied and not removed: the Python reader never gets past a file that vanishes.
+            disk::truncate(&path, kept)?;
+            files.lengths.insert(name, kept);
+        }
+        Ok(files.going_on_from(target))
     }
 
     fn append(&mut self, dir: &Path, entries: &[Entry]) -> Result<()> {
@@ -102,19 +110,44 @@ impl Format for EventFiles {
             stamped.map(|(_, e)| e.step.saturating_add(1)).fold(self.next_step, i64::max);
         Ok(())
     }
+
+    fn fingerprint(entry: &Entry) -> Option<Fingerprint> {
+        events::fingerprint(&events::from_entry(entry).ok()?)
+    }
+
+    fn fingerprints(&self, dir: &Path, end: Option<&Self>) -> Result<Vec<Fingerprint>> {
+        let mut fingerprints = Vec::new();
+        for name in event_files(dir)?.into_iter().filter(|name| name.contains(OWNER)) {
+            let path = dir.join(&name);
+            let end = end.map_or(u64::MAX, |end| end.length_of(&name)).min(disk::length(&path)?);
+            let events = framing::Reader::new(disk::read(&path, self.length_of(&name)..end)?);
+            fingerprints.extend(events.filter_map(|event| events::fingerprint(&event)));
+        }
+        Ok(fingerprints)
+    }
 }
 
 impl EventFiles {
+    fn length_of(&self, name: &str) -> u64 {
+        self.lengths.get(name).copied().unwrap_or(0)
+    }
+
+    /// Keeps to the file that `before` was writing, if that is as it was.
+    fn going_on_from(self, before: &Self) -> Self {
+        let is_intact = |name: &String| self.length_of(name) == before.length_of(name);
+        Self { current: before.current.clone().filter(is_intact), ..self }
+    }
+
     fn write(&mut self, dir: &Path, events: &[Event]) -> Result<()> {
         let mut bytes = Vec::new();
         let (is_new, name) = match self.current.take() {
             Some(name) => (false, name),
             None => {
-                events::head(self.next_step).iter().for_each(|e| events::frame(e, &mut bytes));
+                events::head(self.next_step).iter().for_each(|e| framing::write(e, &mut bytes));
                 (true, next_name(dir)?)
             }
         };
-        events.iter().for_each(|event| events::frame(event, &mut bytes));
+        events.iter().for_each(|event| framing::write(event, &mut bytes));
         let path = dir.join(&name);
         let written = disk::append(&path, &bytes);
         if is_new && written.is_err() {

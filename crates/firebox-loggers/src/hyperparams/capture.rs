@@ -8,20 +8,12 @@ use std::collections::BTreeMap;
 use serde::de::value::Error;
 use serde::ser::{self, Serialize, Serializer};
 
-use super::Hyperparam;
-use crate::number::Number;
+use super::value::{FLOAT, Hyperparam};
 
 type Captured = Result<Hyperparam, Error>;
 type Name = &'static str;
 
 pub(super) struct Capture;
-
-const FLOAT: Name = "firebox_loggers::Float";
-
-/// Spells out NaN for JSON, under a name that lets [`Capture`] take it for a number again.
-pub(super) fn serialize_float<S: Serializer>(value: &f64, to: S) -> Result<S::Ok, S::Error> {
-    to.serialize_newtype_struct(FLOAT, &Number(*value))
-}
 
 /// A sequence or map under construction. A map's keys and values alternate.
 #[derive(Default)]

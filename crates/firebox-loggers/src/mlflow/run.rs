@@ -5,15 +5,18 @@
 
 use std::collections::BTreeMap;
 
-use firebox_core::{Error, Result, bail, ensure, warning};
+use firebox_core::internal::run::unique_id;
+use firebox_core::{Error, Result, bail, ensure, notice, warning};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::batch::Item;
 use super::client::{Client, Refusal};
+use crate::Status;
 use crate::logger::unix_time;
-use crate::{Status, unique_id};
 
 const CLAIM_TAG: &str = "firebox.claim";
+const FORKED_TAG: &str = "firebox.forked_from";
 const REPLACES_TAG: &str = "firebox.replaces";
 
 pub(super) type Params = BTreeMap<String, String>;
@@ -64,10 +67,7 @@ impl Run {
         let id = match self.id.clone() {
             Some(id) => id,
             None => {
-                let experiment_id = match self.experiment_id.clone() {
-                    Some(id) => id,
-                    None => self.named_experiment(client)?,
-                };
+                let experiment_id = self.chosen_experiment(client)?;
                 let (id, is_new) =
                     client.retry(|| self.find_or_create(client, &experiment_id, None))?;
                 self.id = Some(id.clone());
@@ -84,6 +84,51 @@ impl Run {
         }
         self.may_exist = true;
         self.reopen(client, &id, &run).map(|()| None)
+    }
+
+    /// Keeps out of the run of the training that this one was copied from, if the program lets it.
+    pub(super) fn fork_from(&mut self, original: Option<String>) {
+        match &self.id {
+            Some(id) if original.as_ref() == Some(id) => warning!(
+                "the MLflow run {id} is that of the run which this one was copied from, and is \
+                 appended to. Give each run an id of its own, or none"
+            ),
+            _ => {
+                notice!("this run is a copy of another, and leaves that one's MLflow run alone");
+                self.tags.extend(original.map(|id| (FORKED_TAG.into(), id)));
+            }
+        }
+    }
+
+    /// Whether the run is finished and has got as far as `items`, or has been deleted.
+    pub(super) fn is_complete<'a>(
+        &self,
+        client: &Client,
+        mut items: impl Iterator<Item = &'a Item>,
+    ) -> Result<bool> {
+        let id = match self.id.clone() {
+            Some(id) => Some(id),
+            None => {
+                let experiment_id = self.chosen_experiment(client)?;
+                client.retry(|| self.find(client, &experiment_id, "ALL"))?
+            }
+        };
+        let Some(id) = id else { return Ok(false) };
+        let run = look_up(client, "run", &id)?;
+        // Of each metric, the server gives the point with the highest step.
+        let by_key = |list: &str| -> BTreeMap<&str, &Value> {
+            let listed = run["data"][list].as_array().into_iter().flatten();
+            listed.filter_map(|item| Some((item["key"].as_str()?, item))).collect()
+        };
+        let (metrics, params) = (by_key("metrics"), by_key("params"));
+        let has = |item: &Item| match item {
+            Item::Metric { key, at, .. } => {
+                metrics.get(&**key).is_some_and(|last| last["step"].as_u64() >= Some(at.step))
+            }
+            Item::Param { key, .. } => params.contains_key(&**key),
+            Item::Tag { .. } => true,
+        };
+        Ok(is_gone(&run) || run["info"]["status"] == "FINISHED" && items.all(has))
     }
 
     pub(super) fn end(&self, client: &Client, status: Status) -> Result<()> {
@@ -160,24 +205,11 @@ impl Run {
         experiment_id: &str,
         old_id: Option<&str>,
     ) -> Result<(String, bool)> {
-        if std::mem::replace(&mut self.may_exist, true) {
-            let filter = format!("tags.`{CLAIM_TAG}` = '{}'", self.claim);
-            let search = json!({
-                "experiment_ids": [experiment_id],
-                "filter": filter,
-                "run_view_type": if old_id.is_some() { "ACTIVE_ONLY" } else { "ALL" },
-                "max_results": 1,
-            });
-            match client.post_once("runs/search", &search) {
-                Ok(found) => {
-                    if let Ok(id) = text(&found, "/runs/0/info/run_id") {
-                        return Ok((id, false));
-                    }
-                }
-                Err(error) if Refusal::may_pass(&error) => return Err(error),
-                // A server that allows no search risks only a spare run.
-                Err(_) => {}
-            }
+        let view = if old_id.is_some() { "ACTIVE_ONLY" } else { "ALL" };
+        if std::mem::replace(&mut self.may_exist, true)
+            && let Some(id) = self.find(client, experiment_id, view)?
+        {
+            return Ok((id, false));
         }
         let tags = [(CLAIM_TAG, Some(&*self.claim)), (REPLACES_TAG, old_id)].into_iter();
         let tags = tags.filter_map(|(key, value)| Some(json!({"key": key, "value": value?})));
@@ -188,6 +220,26 @@ impl Run {
             "tags": Value::from_iter(tags),
         });
         Ok((text(&client.post_once("runs/create", &run)?, "/run/info/run_id")?, true))
+    }
+
+    /// The newest run with the claim, among those of the server's `view`.
+    fn find(&self, client: &Client, experiment_id: &str, view: &str) -> Result<Option<String>> {
+        let search = json!({
+            "experiment_ids": [experiment_id],
+            "filter": format!("tags.`{CLAIM_TAG}` = '{}'", self.claim),
+            "run_view_type": view,
+            "max_results": 1,
+        });
+        match client.post_once("runs/search", &search) {
+            Ok(found) => Ok(text(&found, "/runs/0/info/run_id").ok()),
+            Err(error) if Refusal::may_pass(&error) => Err(error),
+            // A server that allows no search risks only a spare run.
+            Err(_) => Ok(None),
+        }
+    }
+
+    fn chosen_experiment(&self, client: &Client) -> Result<String> {
+        self.experiment_id.clone().map_or_else(|| self.named_experiment(client), Ok)
     }
 
     /// The id of the experiment. A deleted one keeps its name taken until it is purged.

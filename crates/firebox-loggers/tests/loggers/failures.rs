@@ -1,5 +1,6 @@
 use std::process::Command;
-use std::{env, fs};
+use std::time::Duration;
+use std::{env, fs, thread};
 
 use firebox_core::{Error, Persist, Result};
 use firebox_loggers::{CsvLogger, Failures, Logger, Loggers, RunFolder, Scalars, Stamp, Status};
@@ -67,16 +68,45 @@ fn a_stuck_logger_holds_up_neither_logging_nor_saving_nor_the_others() {
     assert_eq!(heir.calls(), quick.calls(), "the saved state holds what was waiting");
 }
 
+/// Counts its rows, and takes its time over each flush or fails it.
+struct Sluggish {
+    rows: u64,
+    is_away: bool,
+}
+
+impl Logger for Sluggish {
+    fn log_metrics(&mut self, _: Stamp, _: &Scalars) -> Result<()> {
+        self.rows += 1;
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        thread::sleep(Duration::from_millis(2));
+        if self.is_away { Err(Error::new("no answer")) } else { Ok(()) }
+    }
+}
+
+fn flood(is_away: bool) -> (Result<()>, u64) {
+    let loggers =
+        Loggers::builder().with(Sluggish { rows: 0, is_away }).backlog_limit(10_000).build();
+    (0..1000).for_each(|step| loggers.log_metrics(step, [("a", 1.0)]).unwrap());
+    let ended = loggers.finalize(Status::Success);
+    (ended, loggers[0].with(|logger: &mut Sluggish| logger.rows).unwrap())
+}
+
 #[test]
-fn records_past_the_backlog_limit_are_counted() {
+fn a_slow_logger_slows_logging_and_loses_nothing() {
+    let (ended, rows) = flood(false);
+    ended.unwrap();
+    assert_eq!(rows, 1000);
+}
+
+#[test]
+fn records_past_the_backlog_limit_of_a_logger_that_is_away_are_counted() {
     let (console, _listening) = Console::listen();
-    let (stuck, release) = Spy::stuck();
-    let loggers = Loggers::builder().with(stuck.clone()).backlog_limit(10_000).build();
-    (0..100).for_each(|step| loggers.log_metrics(step, [("a", 1.0)]).unwrap());
+    let (ended, rows) = flood(true);
     assert_eq!(console.text().matches("is losing records").count(), 1);
-    drop(release);
-    let error = loggers.finalize(Status::Success).unwrap_err().to_string();
-    let dropped = 100 - (stuck.calls().len() - 1);
+    let (error, dropped) = (ended.unwrap_err().to_string(), 1000 - rows);
     assert!(error.contains(&format!("did not write {dropped} records: it fell more")), "{error}");
 }
 

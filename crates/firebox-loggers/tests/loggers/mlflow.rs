@@ -1,4 +1,5 @@
 mod deletion;
+mod forks;
 mod server;
 mod variables;
 

@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{BufRead, BufReader, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -112,6 +112,50 @@ proptest! {
             make(&calls, stop..end, &loggers);
             loggers.finalize(Status::Success).unwrap();
             prop_assert_eq!(&contents(logs.path().to_owned()), &unbroken, "after {} calls", stop);
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 24,
+        rng_seed: RngSeed::Fixed(4),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    /// A turn is one start of a run: whose, and for each row whether it then flushes and saves.
+    #[test]
+    fn runs_that_take_turns_in_one_folder_end_with_each_row_once(
+        turns in prop::collection::vec(
+            (0..2usize, prop::collection::vec(any::<(bool, bool)>(), 0..4)),
+            4..10,
+        ),
+    ) {
+        const STEPS: u64 = 30;
+        let dir = tempfile::tempdir().unwrap();
+        let (keys, mut saves) = (["a", "b"], [None::<Record>, None]);
+        let to_the_end = (0..2).map(|run| (run, vec![(false, false); STEPS as usize]));
+        for (run, rows) in turns.into_iter().chain(to_the_end) {
+            let mut state = (0u64, file_loggers(&RunFolder::exact(&dir)));
+            saves[run].iter().for_each(|saved| state.load(saved).unwrap());
+            state.1.open().unwrap();
+            saves[run] = Some(state.save().unwrap());
+            for (flushes, is_saved) in rows.into_iter().take((STEPS - state.0) as usize) {
+                state.0 += 1;
+                state.1.log_metrics(state.0, [(keys[run], 1.0)]).unwrap();
+                flushes.then(|| state.1.flush().unwrap());
+                is_saved.then(|| saves[run] = Some(state.save().unwrap()));
+            }
+        }
+        for key in keys {
+            let values = tensorboard_values(dir.path()).into_iter().filter(|value| value.1 == key);
+            prop_assert!(values.map(|value| value.0 as u64).eq(1..=STEPS));
+        }
+        for (file, lines) in [("metrics.csv", 2 * STEPS + 1), ("metrics.jsonl", 2 * STEPS)] {
+            let text = read(&dir, file);
+            prop_assert_eq!(text.lines().count() as u64, lines, "{}", text);
+            prop_assert_eq!(BTreeSet::from_iter(text.lines()).len() as u64, lines, "{}", text);
         }
     }
 }

@@ -1,13 +1,14 @@
-//! Records as TensorBoard events, and events as bytes.
-
-use std::io::Read;
+//! Records as TensorBoard events.
 
 use firebox_core::Result;
 use prost::Message;
 
 use super::proto::{self, Event, Value};
 use crate::entry::Entry;
+use crate::files::format::Fingerprint;
 use crate::{Histogram, Hyperparam, Hyperparams, Image, Stamp, Status};
+
+const HPARAMS: &str = "_hparams_/";
 
 /// The first events of a file. Readers drop what they hold from `next_step` on.
 pub(super) fn head(next_step: i64) -> [Event; 2] {
@@ -72,7 +73,7 @@ fn session_start(hyperparams: &Hyperparams) -> Event {
 
 fn hparams(at: Stamp, part: &str, data: &proto::HParamsData) -> Event {
     let metadata = plugin("hparams", data.encode_to_vec());
-    summary(at, vec![Value { metadata, ..tagged(&format!("_hparams_/{part}")) }])
+    summary(at, vec![Value { metadata, ..tagged(&format!("{HPARAMS}{part}")) }])
 }
 
 fn histogram(key: &str, histogram: &Histogram) -> Value {
@@ -128,67 +129,15 @@ fn event(at: Stamp) -> Event {
     Event { wall_time: at.time.as_secs_f64(), step, ..Event::default() }
 }
 
-/// Appends the event's length and bytes, each with its checksum.
-pub(super) fn frame(event: &Event, file: &mut Vec<u8>) {
-    let body = event.encode_to_vec();
-    for part in [&(body.len() as u64).to_le_bytes()[..], &body] {
-        file.extend(part);
-        file.extend(checksum(part));
-    }
-}
-
-fn checksum(bytes: &[u8]) -> [u8; 4] {
-    crc32c::crc32c(bytes).rotate_right(15).wrapping_add(0xa282_ead8).to_le_bytes()
-}
-
-/// One past the highest step of a file's summaries, as far as TensorBoard could read them.
-pub(super) fn next_step(mut file: impl Read) -> i64 {
-    let mut part = |length: u64| {
-        let mut bytes = Vec::new();
-        file.by_ref().take(length.checked_add(4)?).read_to_end(&mut bytes).ok()?;
-        let sum = bytes.split_off(bytes.len().checked_sub(4)?);
-        (sum == checksum(&bytes)).then_some(bytes)
-    };
-    let events = std::iter::from_fn(|| {
-        let length = u64::from_le_bytes(part(8)?.try_into().ok()?);
-        part(length)
+/// Of an event's step and values. Those of the hyper-parameters' page hold times, and go by tag.
+pub(super) fn fingerprint(event: &Event) -> Option<Fingerprint> {
+    let parts = event.summary.as_ref()?.values.iter().map(|value| {
+        if value.tag.starts_with(HPARAMS) {
+            value.tag.clone().into()
+        } else {
+            value.encode_to_vec()
+        }
     });
-    let summaries = events.flat_map(|bytes| Event::decode(&*bytes)).filter(|e| e.summary.is_some());
-    summaries.map(|event| event.step.saturating_add(1)).max().unwrap_or(0)
-}
-
-#[cfg(test)]
-mod tests {
-    use std::time::Duration;
-
-    use super::*;
-
-    fn framed(event: Event) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        frame(&Event { wall_time: 1.0, ..event }, &mut bytes);
-        bytes
-    }
-
-    fn hex(bytes: &[u8]) -> String {
-        bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-    }
-
-    #[test]
-    fn events_are_the_bytes_that_tensorboard_writes() {
-        assert_eq!(u32::from_le_bytes(checksum(b"123456789")), 0xc78a_b0e5);
-        let [version, _] = head(0);
-        assert_eq!(
-            hex(&framed(version)),
-            "1800000000000000a37f4b2209000000000000f03f1a0d627261696e2e4576656e743a3286bf577a"
-        );
-
-        let at = Stamp { step: 3, time: Duration::ZERO };
-        let loss = framed(from_entry(&Entry::Metrics(at, [("loss".into(), 0.5)].into())).unwrap());
-        assert_eq!(
-            hex(&loss),
-            "1a00000000000000129bd82d09000000000000f03f10032a0d0a0b0a046c6f7373150000003f7fb84377"
-        );
-        assert_eq!(next_step(&loss[..]), 4);
-        assert_eq!(next_step(&loss[..loss.len() - 1]), 0);
-    }
+    let step = crc32c::crc32c(&event.step.to_le_bytes());
+    Some(parts.fold(step, |sum, part| crc32c::crc32c_append(sum, &part)))
 }

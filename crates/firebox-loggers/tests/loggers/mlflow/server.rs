@@ -167,8 +167,11 @@ impl Store {
                     "lifecycle_stage": stage,
                     "experiment_id": created["experiment_id"],
                     "run_name": created["run_name"],
+                    "status": self.statuses.last(),
                 });
-                json!({"run": {"info": info, "data": {"params": self.params}}})
+                let latest = self.metrics.iter().map(|metric| (metric["key"].as_str(), metric));
+                let metrics = Vec::from_iter(BTreeMap::from_iter(latest).into_values());
+                json!({"run": {"info": info, "data": {"params": self.params, "metrics": metrics}}})
             }
             _ if removal.is_some() => return refusal(400, "INVALID_PARAMETER_VALUE", "not active"),
             "runs/update" => {

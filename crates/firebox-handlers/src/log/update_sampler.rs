@@ -4,7 +4,7 @@ use firebox_core::{Model, Plain, Result, TensorOf, Tensors};
 use firebox_engine::{Cx, Start};
 use firebox_events::{EPOCH_COMPLETED, ITERATION_COMPLETED, ITERATION_STARTED, TERMINATE, Trigger};
 
-use super::subject::Subject;
+use super::named_learner::NamedLearner;
 
 const DEFAULT_INTERVAL: u64 = 100;
 
@@ -13,16 +13,16 @@ pub(super) type Update<M> = Vec<(&'static str, Tensors<TensorOf<M>>)>;
 
 /// Takes the first update from each due iteration on. The one before would not do: checkpoints do
 /// not hold its gradients, and keeping them all the time would cost their memory.
-pub(super) struct Watch<U, M: Model> {
-    pub(super) subject: Subject<U, M>,
+pub(super) struct UpdateSampler<U, M: Model> {
+    pub(super) learner: NamedLearner<U, M>,
     pub(super) interval: u64,
     /// While an update is awaited: how many the learner had made before.
     pub(super) awaited_after: Plain<Option<u64>>,
 }
 
-impl<U, M: Model> Watch<U, M> {
-    pub(super) fn new(subject: Subject<U, M>) -> Self {
-        Self { subject, interval: DEFAULT_INTERVAL, awaited_after: Plain(None) }
+impl<U, M: Model> UpdateSampler<U, M> {
+    pub(super) fn new(learner: NamedLearner<U, M>) -> Self {
+        Self { learner, interval: DEFAULT_INTERVAL, awaited_after: Plain(None) }
     }
 
     pub(super) fn trigger(&self) -> Trigger {
@@ -42,7 +42,7 @@ impl<U, M: Model> Watch<U, M> {
 
     fn watch_if_awaited(&self, user: &mut U, watch: bool) {
         if self.awaited_after.is_some() {
-            (self.subject.locate)(user).watch_gradients(watch);
+            (self.learner.locate)(user).watch_gradients(watch);
         }
     }
 
@@ -52,7 +52,7 @@ impl<U, M: Model> Watch<U, M> {
         cx: &mut Cx<'_, B, U, T, O>,
     ) -> Result<Option<Update<M>>> {
         let is_due = cx.event() == Some(ITERATION_STARTED);
-        let learner = (self.subject.locate)(cx.user);
+        let learner = (self.learner.locate)(cx.user);
         match *self.awaited_after {
             None if is_due => {
                 *self.awaited_after = Some(learner.updates());

@@ -5,12 +5,12 @@ use firebox_core::Model;
 use crate::Locate;
 
 /// The learner that a monitor looks at.
-pub(super) struct Subject<U, M: Model> {
+pub(super) struct NamedLearner<U, M: Model> {
     name: String,
     pub(super) locate: Locate<U, M>,
 }
 
-impl<U, M: Model> Subject<U, M> {
+impl<U, M: Model> NamedLearner<U, M> {
     pub(super) fn new(name: &str, locate: Locate<U, M>) -> Self {
         Self { name: name.into(), locate }
     }
@@ -21,7 +21,7 @@ impl<U, M: Model> Subject<U, M> {
     }
 }
 
-impl<U, M: Model> fmt::Debug for Subject<U, M> {
+impl<U, M: Model> fmt::Debug for NamedLearner<U, M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.name.fmt(f)
     }

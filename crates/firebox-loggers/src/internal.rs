@@ -1,0 +1,29 @@
+//! What the `Log` attachment needs of a collection. It is no part of the public API.
+
+use firebox_core::internal::owner::Checkpoints;
+use firebox_core::internal::run::RunIdentity;
+use firebox_core::{Record, Result};
+
+use crate::collection::resume;
+use crate::{Hyperparams, Loggers};
+
+/// Fails if `record` is not of a collection that this version can load.
+pub fn check_format(record: &Record) -> Result<()> {
+    resume::check_format(record)
+}
+
+/// Says that an engine is to begin the run. If it never does, as when its checkpoints are in use or
+/// do not fit, the hyper-parameters that wait for it are not written.
+pub fn bind(loggers: &Loggers) {
+    loggers.shared.bind();
+}
+
+/// Tells the collection its engine's rank and run. That must come before it is loaded.
+pub fn attach(loggers: &Loggers, rank: usize, run: Option<&RunIdentity>, trains_nothing: bool) {
+    loggers.shared.attach(rank, run.map(Checkpoints::of), trains_nothing);
+}
+
+/// Opens the collection for one call of `run`, and warns if the loaded run had other `hyperparams`.
+pub fn start(loggers: &Loggers, hyperparams: &Hyperparams) -> Result<()> {
+    loggers.shared.start(hyperparams)
+}
