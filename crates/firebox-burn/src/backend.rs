@@ -1,15 +1,12 @@
 use burn::tensor::{Bool, DType as BurnDType, Device, FloatDType, Int, Tensor, Transaction};
-use firebox_core::operands::{self, CLIP_EPSILON, Lanes, sum_dtype};
+use firebox_core::operands::{self, CLIP_EPSILON, LONGEST_REPEATABLE_SUM, Lanes, sum_dtype};
 use firebox_core::{
     Backend, Context, DType, Distance, Host, HostTensor, Result, Tensor as _, ensure,
 };
 
 use crate::BurnTensor;
-use crate::host::{burn_dtype, to_data, to_host, to_host_later};
+use crate::host::{burn_dtype, to_data, to_host};
 use crate::tensor::Flat;
-
-/// flex adds up longer tensors on several threads, in an order that changes from call to call.
-const LONGEST_REPEATABLE_SUM: usize = (4 << 20) - 1;
 
 /// A Burn device as a firebox [`Backend`].
 #[derive(Clone, Debug)]
@@ -87,20 +84,31 @@ impl Backend for Burn {
     }
 
     fn read_many(&self, tensors: &[BurnTensor]) -> Result<Vec<HostTensor>> {
-        // A read in main memory is a mere copy, which a checkpoint can leave to its own thread.
-        let copies = tensors.iter().map(|tensor| {
-            let (dtype, shape) = (tensor.dtype(), tensor.shape());
-            match self.is_cpu().then(|| tensor.flat())?? {
-                Flat::Float(floats) => Some(to_host_later(dtype, shape, || floats.into_data())),
-                Flat::Int(ints) => Some(to_host_later(dtype, shape, || ints.into_data())),
+        // In main memory a read is a mere copy, which needs no transaction.
+        let copies =
+            tensors.iter().map(|tensor| match self.is_cpu().then(|| tensor.flat())?? {
+                Flat::Float(floats) => Some(to_host(floats.into_data(), tensor.shape())),
+                Flat::Int(ints) => Some(to_host(ints.into_data(), tensor.shape())),
                 Flat::Bool(_) => None,
-            }
-        });
-        copies.collect::<Option<_>>().map_or_else(|| self.transact(tensors), Ok)
+            });
+        copies.collect::<Option<_>>().unwrap_or_else(|| self.transact(tensors))
     }
 
     fn is_cpu(&self) -> bool {
         matches!(self.name, "flex" | "ndarray")
+    }
+
+    fn cast(&self, x: &BurnTensor, dtype: DType) -> Result<BurnTensor> {
+        operands::cast(x, dtype)?;
+        if x.dtype() == dtype {
+            return Ok(x.clone());
+        }
+        let theirs = burn_dtype(dtype)?;
+        ensure!(self.device.supports_dtype(theirs), "{} has no {dtype} tensors", self.name);
+        Ok(match x.floats() {
+            Some(xs) => BurnTensor::shaped(xs.cast(FloatDType::from(theirs)), x.shape()),
+            None => BurnTensor::empty(dtype, x.shape()),
+        })
     }
 
     fn axpby(&self, a: f64, x: &BurnTensor, b: f64, y: &BurnTensor) -> Result<BurnTensor> {
@@ -113,8 +121,10 @@ impl Backend for Burn {
         operands::float(x)?;
         operands::scalar(factor)?;
         let Some((xs, factor)) = x.floats().zip(factor.floats()) else { return Ok(x.clone()) };
+        // A small factor would vanish in half precision.
+        let xs = widened(xs);
         let factor = factor.cast(FloatDType::from(xs.dtype()));
-        Ok(BurnTensor::shaped(xs * factor, x.shape()))
+        self.cast(&BurnTensor::shaped(xs * factor, x.shape()), x.dtype())
     }
 
     fn sum_squares(&self, tensors: &[BurnTensor]) -> Result<BurnTensor> {

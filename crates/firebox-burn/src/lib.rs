@@ -6,6 +6,9 @@
 //! - [`fused_adam`] is Burn's Adam, faster on a CPU.
 //! - [`Burn`] and [`BurnTensor`] are the device and its tensors, as firebox sees them.
 
+// These macros panic if their stream is closed or full.
+#![warn(clippy::print_stderr, clippy::print_stdout)]
+
 mod adam;
 mod backend;
 mod data;
@@ -13,6 +16,7 @@ mod host;
 mod model;
 mod module;
 mod optimizer;
+mod optimizer_state;
 mod tensor;
 mod walk;
 

@@ -1,4 +1,5 @@
 use burn::module::Module;
+use firebox_core::internal::weights;
 use firebox_core::{Persist, Record, Result, Tensors, Weights, bail, operands};
 
 use crate::{Burn, BurnTensor, walk};
@@ -73,7 +74,11 @@ impl<M: Module> Weights for BurnModule<M> {
 
 impl<M: Module> Persist for BurnModule<M> {
     fn save(&self) -> Result<Record> {
-        Ok(Record::new().with_tensors(self.read_weights()?))
+        weights::record(self, &walk::parameters(self.module()), |_| false)
+    }
+
+    fn check_loadable(&self, record: &Record) -> Result<()> {
+        operands::same_model(&self.weights()?, record.tensors())
     }
 
     fn load(&mut self, record: &Record) -> Result<()> {

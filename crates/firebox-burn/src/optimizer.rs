@@ -1,90 +1,237 @@
-//! An optimizer's state by the path of each parameter.
+//! A module's optimizer, as one optimizer for each parameter.
 //!
-//! Burn files it under ids that differ in each process, in a record that can be read only as a
-//! burnpack: entries named `<id>.<field>`, and each id's path as metadata.
+//! Burn saves and loads a `ModuleOptimizer` only whole, by way of two copies. Here each parameter
+//! has a clone of the user's optimizer with only its own state, so that state can pass to and from a
+//! checkpoint one parameter at a time. The steps, and their bits, are the same.
 
-use std::collections::{BTreeMap, HashMap};
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::OnceLock;
 
-use burn::optim::{ModuleOptimizer, OptimizerRecord};
-use burn::tensor::TensorData;
-use burn_pack::{Reader, Scalar, Writer};
-use firebox_core::{Context, Record, Result, Tensors, bail, ensure};
+use burn::module::{Module, ModuleMapper, ModuleVisitor, Param, ParamGroup, ParamId};
+use burn::optim::{GradientsParams, ModuleOptimizer, OptimizerRecord, SgdConfig};
+use burn::tensor::{DType as BurnDType, Device, Float, FloatDType, Tensor};
+use firebox_core::internal::late;
+use firebox_core::internal::precision::{cannot_load, step_dtype};
+use firebox_core::{Backend, Context, DType, Record, Result, Role, Tensors, bail, ensure, warning};
 
-use crate::host::{to_data, to_host};
-use crate::walk::Slot;
+use crate::host::{burn_dtype, host_dtype};
+use crate::walk::{self, Change, Slot};
+use crate::{Burn, BurnTensor, optimizer_state};
 
-const SCALARS: &str = "scalars";
-
-#[derive(Default)]
-struct State {
-    record: Record,
-    scalars: BTreeMap<String, Scalar>,
+pub(crate) struct Optimizer {
+    /// The user's, without any state.
+    blank: ModuleOptimizer,
+    of_parameter: HashMap<ParamId, ModuleOptimizer>,
+    /// The default float type of the model's device.
+    usual_dtype: DType,
+    /// Set once a state that cannot be loaded has been warned of.
+    has_warned: OnceLock<()>,
 }
 
-pub(crate) fn save(optimizer: ModuleOptimizer, slots: &Tensors<Slot>) -> Result<Record> {
-    let copied = optimizer.to_record();
-    // While this clone lives, the next update cannot reuse the memory of the state.
-    drop(optimizer);
-    let packed = copied.into_bytes().context(|| "cannot pack its state")?;
-    let reader = Reader::from_bytes(packed).context(|| "cannot unpack its state")?;
-    let mut states = HashMap::<String, State>::new();
-    for (name, &scalar) in reader.scalars() {
-        let (id, field) = name.split_once('.').unwrap_or((name, ""));
-        states.entry(id.into()).or_default().scalars.insert(field.into(), scalar);
+impl Optimizer {
+    pub(crate) fn new(given: ModuleOptimizer, backend: &Burn, slots: &Tensors<Slot>) -> Self {
+        let usual_dtype = host_dtype(backend.device().settings().float_dtype.into());
+        let (mut blank, mut of_parameter) = (given, HashMap::new());
+        // An optimizer that has trained before keeps its state.
+        if !blank.to_record().is_empty() {
+            for &Slot { id, .. } in slots.values() {
+                // Adding a group drops the state of its parameters.
+                let others = ParamGroup::all().exclude(ParamGroup::from_ids(vec![id]));
+                of_parameter
+                    .insert(id, blank.clone().with_group(others, SgdConfig::new().build(), None));
+            }
+            blank = blank.load_record(OptimizerRecord::default());
+        }
+        Self { blank, of_parameter, usual_dtype, has_warned: OnceLock::new() }
     }
-    for tensor in reader.into_tensors().context(|| "cannot unpack its state")? {
-        let (name, dtype, shape, _, bytes) = tensor.into_parts().context(|| "cannot unpack it")?;
-        let (id, field) = name.split_once('.').unwrap_or((&name, ""));
-        let tensor = to_host(TensorData::from_bytes(bytes, shape.clone(), dtype), &shape)?;
-        let record = &mut states.entry(id.into()).or_default().record;
-        *record = std::mem::take(record).with_tensor(field, tensor);
+
+    /// Updates the parameters at the paths of `gradients`, which must fit them.
+    pub(crate) fn step<M: Module>(
+        &mut self,
+        rate: f64,
+        module: M,
+        gradients: Tensors<BurnTensor>,
+    ) -> M {
+        walk::change(module, Step { optimizer: self, rate, gradients })
     }
-    slots.iter().try_fold(Record::new(), |all, (path, slot)| {
-        let Some(state) = states.remove(&slot.id.val().to_string()) else { return Ok(all) };
-        Ok(all.with_child(path, state.record.with(SCALARS, &state.scalars)?))
-    })
+
+    /// Asking Burn for its default device may start a GPU, so the usual model does not.
+    fn step_dtype(&self, parameter: DType) -> DType {
+        match (parameter, self.usual_dtype) {
+            (DType::F32, DType::F32) => DType::F32,
+            _ => step_dtype(parameter, optimizer_state::loaded_dtype().unwrap_or(DType::F32)),
+        }
+    }
+
+    /// A child for each parameter that has state.
+    pub(crate) fn save(&self, backend: &Burn, slots: &Tensors<Slot>) -> Result<Record> {
+        let mut owners = HashMap::new();
+        // Of a parameter's places, the optimizer knows the first that trains.
+        for (path, slot) in walk::in_order(slots) {
+            let owner = owners.entry(slot.id).or_insert((path, slot));
+            if slot.is_trainable && !owner.1.is_trainable {
+                *owner = (path, slot);
+            }
+        }
+        let state = |(id, (path, slot)): (_, (&String, &Slot))| {
+            Some((path.clone(), self.step_dtype(slot.dtype), self.of_parameter.get(&id)?.clone()))
+        };
+        let states = Vec::from_iter(owners.into_iter().filter_map(state));
+        self.warn_if_unloadable(&states);
+
+        let is_cpu = backend.is_cpu();
+        let save = move || {
+            states.iter().try_fold(Record::new(), |all, (path, _, state)| {
+                let saved =
+                    if is_cpu { optimizer_state::save_later } else { optimizer_state::save };
+                Ok(
+                    match saved(state)
+                        .context(|| format!("cannot save the optimizer of `{path}`"))?
+                    {
+                        Some(state) => all.with_child(path, state),
+                        None => all,
+                    },
+                )
+            })
+        };
+        // Like the weights, state in main memory is left for a checkpoint's own thread to copy.
+        Ok(if is_cpu { late::record(save) } else { save()? }.with_role(Role::Optimizer))
+    }
+
+    /// The user should hear of it at the first save, and not only when the run must resume.
+    fn warn_if_unloadable(&self, states: &[(String, DType, ModuleOptimizer)]) {
+        let mut unusual = states
+            .iter()
+            .filter(|(_, dtype, _)| (*dtype, self.usual_dtype) != (DType::F32, DType::F32));
+        let loaded_as = || optimizer_state::loaded_dtype().unwrap_or(DType::F32);
+        if let Some((path, dtype, state)) = unusual.find(|(_, dtype, _)| *dtype != loaded_as())
+            && self.has_warned.set(()).is_ok()
+            && !state.to_record().is_empty()
+        {
+            warning!("{}", cannot_load(path, *dtype, loaded_as()));
+        }
+    }
+
+    /// Fails unless `record` is the state of such an optimizer. This reads none of its tensors.
+    pub(crate) fn check(&self, slots: &Tensors<Slot>, record: &Record) -> Result<()> {
+        for (path, state) in record.children() {
+            let Some(slot) = slots.get(path) else { bail!("the model has no `{path}`") };
+            for tensor in state.tensors().values() {
+                let (saved, loaded_as) = (tensor.dtype(), optimizer_state::loaded_dtype()?);
+                let steps_in = self.step_dtype(slot.dtype);
+                let is_widened = step_dtype(saved, loaded_as) == loaded_as && steps_in == loaded_as;
+                ensure!(
+                    saved == loaded_as || is_widened,
+                    "{}",
+                    cannot_load(path, saved, loaded_as)
+                );
+            }
+            optimizer_state::check_kind(&self.blank, slot.id, path, state)?;
+        }
+        Ok(())
+    }
+
+    /// This optimizer with the state of a [checked](Self::check) `record`.
+    pub(crate) fn loaded(&self, slots: &Tensors<Slot>, record: &Record) -> Result<Self> {
+        let mut of_parameter = HashMap::new();
+        for (path, slot) in slots {
+            if let Some(state) = record.children().get(path) {
+                of_parameter
+                    .insert(slot.id, optimizer_state::load(&self.blank, slot.id, path, state)?);
+            }
+        }
+        Ok(Self {
+            blank: self.blank.clone(),
+            of_parameter,
+            has_warned: self.has_warned.clone(),
+            ..*self
+        })
+    }
 }
 
-/// An optimizer like `optimizer`, with the state of `record`.
-pub(crate) fn load(
-    optimizer: &ModuleOptimizer,
-    slots: &Tensors<Slot>,
-    record: &Record,
-) -> Result<ModuleOptimizer> {
-    let (mut tensors, mut parameters) = (Vec::new(), Vec::new());
-    for (path, state) in record.children() {
-        let Some(slot) = slots.get(path) else { bail!("the model has no `{path}`") };
-        let id = slot.id.val();
-        for (field, tensor) in state.tensors() {
-            let (bytes, shape, dtype) = to_data(tensor, tensor.shape())?.into_parts();
-            let name = format!("{id}.{field}");
-            tensors.push(burn_pack::Tensor::new(name, dtype, shape, Some(id), bytes));
-        }
-        parameters.push((id, path, state.get::<BTreeMap<String, Scalar>>(SCALARS)?));
+impl fmt::Debug for Optimizer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("ModuleOptimizer")
     }
-    let mut writer = Writer::new(tensors);
-    for (id, path, scalars) in parameters {
-        writer = writer.with_metadata(&id.to_string(), path);
-        for (field, scalar) in scalars {
-            writer = writer.with_scalar(&format!("{id}.{field}"), scalar);
-        }
-    }
-    let packed = writer.into_bytes().context(|| "cannot pack the optimizer's state")?;
-    let packed = OptimizerRecord::from_bytes(packed).context(|| "cannot load the optimizer")?;
-    let Ok(loaded) = catch_unwind(AssertUnwindSafe(|| optimizer.clone().load_record(packed)))
-    else {
-        bail!("Burn loads an optimizer on its default device, which failed: set BURN_DEVICE");
-    };
+}
 
-    // Burn skips in silence what another kind of optimizer saved.
-    let kept = save(loaded.clone(), slots)?;
-    for (path, state) in record.children() {
-        let fields = Vec::from_iter(state.tensors().keys());
-        ensure!(
-            kept.child(path).is_ok_and(|kept| kept.tensors().keys().eq(fields.iter().copied())),
-            "the saved state of `{path}`, {fields:?}, is that of another optimizer"
+struct Step<'a> {
+    optimizer: &'a mut Optimizer,
+    rate: f64,
+    gradients: Tensors<BurnTensor>,
+}
+
+impl Change for Step<'_> {
+    fn float<const D: usize>(&mut self, path: &str, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
+        let gradient = self.gradients.remove(path).map(BurnTensor::into_tensor::<D, Float>);
+        let Some(Ok(gradient)) = gradient else { return param };
+        let own = gradient.dtype();
+        let wide = match self.optimizer.step_dtype(host_dtype(own)) {
+            same if same == host_dtype(own) => own,
+            wider => burn_dtype(wider).unwrap_or(own),
+        };
+        let mut gradients = GradientsParams::new();
+        gradients.register(
+            param.id,
+            if wide == own { gradient } else { gradient.cast(FloatDType::from(wide)) },
         );
+
+        let Optimizer { blank, of_parameter, .. } = &mut *self.optimizer;
+        let optimizer = of_parameter.entry(param.id).or_insert_with(|| blank.clone());
+        let alone = Alone { path: path.into(), param: cast(param, wide) };
+        cast(optimizer.step(self.rate, alone, gradients).param, own)
     }
-    Ok(loaded)
+}
+
+fn cast<const D: usize>(param: Param<Tensor<D>>, dtype: BurnDType) -> Param<Tensor<D>> {
+    if param.dtype() == dtype {
+        return param;
+    }
+    let value = param.val().without_autodiff().cast(FloatDType::from(dtype));
+    walk::with_value(param, value)
+}
+
+/// One parameter as a module. It keeps its path, by which an optimizer finds its group.
+#[derive(Clone, Debug)]
+struct Alone<const D: usize> {
+    path: String,
+    param: Param<Tensor<D>>,
+}
+
+impl<const D: usize> Module for Alone<D> {
+    fn map<M: ModuleMapper>(self, mapper: &mut M) -> Self {
+        mapper.enter_module(&self.path, "Alone");
+        let param = mapper.map_float(self.param);
+        mapper.exit_module(&self.path, "Alone");
+        Self { param, ..self }
+    }
+
+    fn visit<V: ModuleVisitor>(&self, visitor: &mut V) {
+        self.param.visit(visitor);
+    }
+
+    fn collect_devices(&self, devices: Vec<Device>) -> Vec<Device> {
+        self.param.collect_devices(devices)
+    }
+
+    fn to_device(self, device: &Device) -> Self {
+        Self { param: Module::to_device(self.param, device), ..self }
+    }
+
+    fn fork(self, device: &Device) -> Self {
+        Self { param: self.param.fork(device), ..self }
+    }
+
+    fn valid(&self) -> Self {
+        Self { param: self.param.valid(), path: self.path.clone() }
+    }
+
+    fn train(self) -> Self {
+        Self { param: self.param.train(), ..self }
+    }
+
+    fn materialize(self) -> Self {
+        self
+    }
 }

@@ -2,13 +2,13 @@ use burn021::tensor::backend::Backend as BurnBackend;
 use burn021::tensor::{
     Bool, DType as BurnDType, ElementConversion, FloatDType, Int, Tensor, Transaction,
 };
-use firebox_core::operands::{self, CLIP_EPSILON, Lanes, sum_dtype};
+use firebox_core::operands::{self, CLIP_EPSILON, LONGEST_REPEATABLE_SUM, Lanes, sum_dtype};
 use firebox_core::{
     Backend, Context, DType, Distance, Host, HostTensor, Result, Tensor as _, ensure,
 };
 
 use crate::BurnTensor;
-use crate::host::{burn_dtype, to_data, to_host, to_host_later};
+use crate::host::{burn_dtype, to_data, to_host};
 use crate::tensor::Flat;
 
 /// A device of the Burn backend `B` as a firebox [`Backend`]. In training, `B` is the inner backend.
@@ -88,20 +88,31 @@ impl<B: BurnBackend> Backend for Burn<B> {
     }
 
     fn read_many(&self, tensors: &[BurnTensor<B>]) -> Result<Vec<HostTensor>> {
-        // A read in main memory is a mere copy, which a checkpoint can leave to its own thread.
-        let copies = tensors.iter().map(|tensor| {
-            let (dtype, shape) = (tensor.dtype(), tensor.shape());
-            match self.is_cpu().then(|| tensor.flat())?? {
-                Flat::Float(floats) => Some(to_host_later(dtype, shape, || floats.into_data())),
-                Flat::Int(ints) => Some(to_host_later(dtype, shape, || ints.into_data())),
+        // In main memory a read is a mere copy, which needs no transaction.
+        let copies =
+            tensors.iter().map(|tensor| match self.is_cpu().then(|| tensor.flat())?? {
+                Flat::Float(floats) => Some(to_host(floats.into_data(), tensor.shape())),
+                Flat::Int(ints) => Some(to_host(ints.into_data(), tensor.shape())),
                 Flat::Bool(_) => None,
-            }
-        });
-        copies.collect::<Option<_>>().map_or_else(|| self.transact(tensors), Ok)
+            });
+        copies.collect::<Option<_>>().unwrap_or_else(|| self.transact(tensors))
     }
 
     fn is_cpu(&self) -> bool {
         matches!(self.name.as_str(), "flex" | "ndarray")
+    }
+
+    fn cast(&self, x: &BurnTensor<B>, dtype: DType) -> Result<BurnTensor<B>> {
+        operands::cast(x, dtype)?;
+        if x.dtype() == dtype {
+            return Ok(x.clone());
+        }
+        let theirs = burn_dtype(dtype)?;
+        ensure!(B::supports_dtype(&self.device, theirs), "{} has no {dtype} tensors", self.name);
+        Ok(match x.floats() {
+            Some(xs) => BurnTensor::shaped(xs.cast(FloatDType::from(theirs)), x.shape()),
+            None => BurnTensor::empty(dtype, x.shape()),
+        })
     }
 
     fn axpby(&self, a: f64, x: &BurnTensor<B>, b: f64, y: &BurnTensor<B>) -> Result<BurnTensor<B>> {
@@ -114,8 +125,10 @@ impl<B: BurnBackend> Backend for Burn<B> {
         operands::float(x)?;
         operands::scalar(factor)?;
         let Some((xs, factor)) = x.floats().zip(factor.floats()) else { return Ok(x.clone()) };
+        // A small factor would vanish in half precision.
+        let xs = widened(xs);
         let factor = factor.cast(FloatDType::from(xs.dtype()));
-        Ok(BurnTensor::shaped(xs * factor, x.shape()))
+        self.cast(&BurnTensor::shaped(xs * factor, x.shape()), x.dtype())
     }
 
     fn sum_squares(&self, tensors: &[BurnTensor<B>]) -> Result<BurnTensor<B>> {
@@ -123,7 +136,7 @@ impl<B: BurnBackend> Backend for Burn<B> {
         let is_wide = tensors.iter().any(|tensor| tensor.dtype() == DType::F64);
         let dtype = if is_wide { FloatDType::F64 } else { FloatDType::F32 };
         let sums = (tensors.iter().filter_map(BurnTensor::floats))
-            .map(|xs| xs.cast(dtype))
+            .flat_map(|xs| xs.cast(dtype).split(LONGEST_REPEATABLE_SUM, 0))
             .map(|xs| (xs.clone() * xs).sum());
         let zero = || Tensor::zeros([1], (&self.device, dtype.into()));
         Ok(BurnTensor::shaped(sums.reduce(Tensor::add).unwrap_or_else(zero), &[]))

@@ -47,15 +47,6 @@ pub(crate) fn to_host(data: TensorData, shape: &[usize]) -> Result<HostTensor> {
     }
 }
 
-/// Like [`to_host`] for numbers, which `read` copies only when they are needed.
-pub(crate) fn to_host_later(
-    dtype: DType,
-    shape: &[usize],
-    read: impl FnOnce() -> TensorData + Send + 'static,
-) -> HostTensor {
-    HostTensor::deferred(dtype, shape, || Shared(read()))
-}
-
 pub(crate) fn to_data(tensor: &HostTensor, shape: &[usize]) -> Result<TensorData> {
     if tensor.dtype() == DType::Bool {
         return Ok(TensorData::new(tensor.values::<bool>()?.into_owned(), shape.to_vec()));

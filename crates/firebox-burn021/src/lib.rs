@@ -6,11 +6,15 @@
 //! - [`Burn`] and [`BurnTensor`] are the device and its tensors, as firebox sees them. In training
 //!   they are those of `B::InnerBackend`, so a step hands over its tensors with `.inner()`.
 
+// These macros panic if their stream is closed or full.
+#![warn(clippy::print_stderr, clippy::print_stdout)]
+
 mod backend;
 mod data;
 mod host;
 mod model;
 mod module;
+mod optimizer;
 mod tensor;
 mod walk;
 

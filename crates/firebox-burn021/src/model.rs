@@ -1,26 +1,31 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use burn021::module::{AutodiffModule, Param};
+use burn021::module::{AutodiffModule, Param, ParamId};
 use burn021::optim::{GradientsParams, Optimizer};
-use burn021::record::{
-    self, DoublePrecisionSettings, FullPrecisionSettings, NamedMpkBytesRecorder, Recorder,
-};
 use burn021::tensor::backend::AutodiffBackend;
-use burn021::tensor::{DType, Element, Float, Tensor};
+use burn021::tensor::{Float, Tensor};
+use firebox_core::internal::freezing::Freezing;
+use firebox_core::internal::ties::Ties;
+use firebox_core::internal::weights;
 use firebox_core::{
-    Backend, Context, HostTensor, Model, Persist, Record, Result, Tensors, Weights, bail, ensure,
-    operands,
+    Backend, HostTensor, Model, Persist, Record, Result, Tensor as _, Tensors, Weights, bail,
+    ensure, operands,
 };
 
 use crate::module::settle;
 use crate::walk::{self, Visit};
-use crate::{Burn, BurnModule, BurnTensor};
+use crate::{Burn, BurnModule, BurnTensor, optimizer};
+
+const OPTIMIZER: &str = "optimizer";
 
 type Inner<B> = BurnTensor<<B as AutodiffBackend>::InnerBackend>;
 
 /// A Burn module with its optimizer, for a `Learner` to train.
+///
+/// A `Param` that is cloned into several fields is one parameter: their gradients add up, and they
+/// stay equal.
 ///
 /// ```
 /// # use burn021 as burn;
@@ -48,6 +53,8 @@ pub struct BurnModel<B: AutodiffBackend, M, O> {
     /// Lent out while it is mapped: with a second owner, Burn could not update it in place.
     module: Option<M>,
     optimizer: O,
+    ties: Ties,
+    freezing: Freezing,
 }
 
 impl<B: AutodiffBackend, M: AutodiffModule<B>, O: Optimizer<M, B>> BurnModel<B, M, O> {
@@ -58,13 +65,66 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>, O: Optimizer<M, B>> BurnModel<B, 
         let backend = Burn::new(&settle(&module)?);
         let can_train = walk::slots(&module).values().any(|slot| slot.is_trainable);
         ensure!(can_train, "no parameter of the module takes gradients");
-        Ok(Self { backend, module: Some(module), optimizer })
+        let (ties, freezing) = Default::default();
+        let mut model = Self { backend, module: Some(module), optimizer, ties, freezing };
+        // The layout changes the rounding, and a loaded tensor is contiguous.
+        model.put(model.weights()?);
+        // Clones of a parameter that had not been drawn yet differ, which is nobody's mistake.
+        model.find_ties(false)?;
+        Ok(model)
     }
 
-    /// Changes the module in mid-run, as by `no_grad`. A checkpoint keeps weights and optimizer
-    /// state, but not which parameters are frozen: repeat the change after a resume.
+    /// Changes the module in mid-run, as by `no_grad`. A checkpoint keeps what has been frozen or
+    /// thawed. It cannot keep a change of the module's structure, which a resume must repeat first.
     pub fn map_module(&mut self, change: impl FnOnce(M) -> M) {
+        self.map(change);
+        // The next backward pass or step refuses clones that do not fit each other.
+        let _ = self.find_ties(true);
+    }
+
+    fn map(&mut self, change: impl FnOnce(M) -> M) {
         self.module = self.module.take().map(change);
+    }
+
+    /// Replaces tensors, whatever their float type.
+    fn put(&mut self, weights: Tensors<Inner<B>>) {
+        let lifted = weights.into_iter().map(|(path, new)| (path, BurnTensor::from_inner(&new)));
+        self.map(|module| walk::replace::<B, M>(module, lifted.collect()));
+    }
+
+    fn find_ties(&mut self, warns: bool) -> Result<()> {
+        let mut slots = Vec::from_iter(walk::slots(self.module()));
+        slots.retain(|(_, slot)| slot.is_trainable);
+        slots.sort_by_key(|(_, slot)| slot.position);
+        self.ties = Ties::of(slots.into_iter().map(|(path, slot)| (path, slot.id.val())));
+        if !self.ties.is_empty() {
+            let weights = self.weights()?;
+            self.ties.check(&weights)?;
+            if warns {
+                self.ties.warn_of_differences(&weights, |tensor| self.backend.read(tensor))?;
+            }
+        }
+        self.copy_to_ties()
+    }
+
+    fn copy_to_ties(&mut self) -> Result<()> {
+        match self.ties.is_empty() {
+            true => Ok(()),
+            false => self.replace_weights(self.ties.copies(&self.weights()?)),
+        }
+    }
+
+    /// Casts the parameters at the paths of `dtypes`.
+    fn cast(&mut self, dtypes: &Tensors<firebox_core::DType>) -> Result<()> {
+        if !dtypes.is_empty() {
+            let mut weights = self.weights()?;
+            weights.retain(|path, _| dtypes.contains_key(path));
+            for (path, weight) in &mut weights {
+                *weight = self.backend.cast(weight, dtypes[path])?;
+            }
+            self.put(weights);
+        }
+        Ok(())
     }
 
     /// Gives the module back.
@@ -74,16 +134,6 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>, O: Optimizer<M, B>> BurnModel<B, 
 
     fn valid(&self) -> BurnModule<B::InnerBackend, M::InnerModule> {
         BurnModule { backend: self.backend.clone(), module: self.module().valid() }
-    }
-
-    /// The optimizer with the state of `record`, and the ids that it knows the parameters by.
-    fn unpack(&self, record: &Record) -> Result<(O, Tensors<u64>)> {
-        // The precision matters only in saving: each tensor names its type.
-        let recorder = NamedMpkBytesRecorder::<FullPrecisionSettings>::new();
-        let packed = record.tensor("state")?.bytes().to_vec();
-        let state = Recorder::<B>::load(&recorder, packed, self.backend.device())
-            .context(|| "the saved state is that of another optimizer")?;
-        Ok((self.optimizer.clone().load_record(state), record.get("ids")?))
     }
 }
 
@@ -105,12 +155,17 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>, O: Optimizer<M, B>> Weights for B
         self.valid().weights()
     }
 
-    fn replace_weights(&mut self, weights: Tensors<Inner<B>>) -> Result<()> {
+    fn replace_weights(&mut self, mut weights: Tensors<Inner<B>>) -> Result<()> {
+        self.ties.spread(&mut weights);
         // This also publishes held-back statistics, which would later overwrite the new ones.
         operands::replacements(&self.weights()?, &weights)?;
-        let lifted = weights.into_iter().map(|(path, new)| (path, BurnTensor::from_inner(&new)));
-        self.map_module(|module| walk::replace::<B, M>(module, lifted.collect()));
+        self.put(weights);
         Ok(())
+    }
+
+    fn load_weights(&mut self, weights: &Tensors<HostTensor>) -> Result<()> {
+        let ties = self.ties.clone();
+        weights::load(self, weights, &ties)
     }
 }
 
@@ -143,25 +198,42 @@ where
         let Ok(all) = catch_unwind(AssertUnwindSafe(|| loss.backward())) else {
             bail!("the backward pass panicked: does the loss depend on any trainable parameter?");
         };
-        let gradients = walk::visit(self.module(), TakeGradients::<B> { all, by_path: [].into() });
+        let mut gradients =
+            walk::visit(self.module(), TakeGradients::<B> { all, by_path: [].into() });
         ensure!(
             !gradients.by_path.is_empty(),
             "the loss does not depend on any trainable parameter"
         );
+        self.ties.gather(&self.backend, &mut gradients.by_path)?;
         Ok(gradients.by_path)
     }
 
     fn step(&mut self, learning_rate: f64, gradients: Tensors<Inner<B>>) -> Result<()> {
-        let file =
-            FileGradients::<B> { by_path: gradients, by_id: Default::default(), fit: Ok(()) };
-        let FileGradients { by_path, by_id, fit } = walk::visit(self.module(), file);
+        let sort = SortGradients::<B> { given: gradients, due: Tensors::new(), fit: Ok(()) };
+        let SortGradients { given, mut due, fit } = walk::visit(self.module(), sort);
         fit?;
-        if let Some(path) = by_path.keys().next() {
+        if let Some(path) = given.keys().next() {
             bail!("the model has no `{path}`");
         }
+        self.ties.gather(&self.backend, &mut due)?;
+        self.freezing.note_initial(|| walk::switches(self.module()));
+
+        let (mut narrow, mut wide) = (Tensors::new(), Tensors::new());
+        for (path, gradient) in &mut due {
+            let dtype = optimizer::step_dtype(&self.backend, gradient.dtype());
+            if dtype != gradient.dtype() {
+                narrow.insert(path.clone(), gradient.dtype());
+                wide.insert(path.clone(), dtype);
+                *gradient = self.backend.cast(gradient, dtype)?;
+            }
+        }
+        self.cast(&wide)?;
+        let file = FileGradients::<B> { by_path: due, ..Default::default() };
+        let FileGradients { by_id, earlier_clones, .. } = walk::visit(self.module(), file);
         let step = |module| self.optimizer.step(learning_rate, module, by_id);
-        self.module = self.module.take().map(step);
-        Ok(())
+        self.module = self.module.take().map(|module| hiding::<B, M>(module, earlier_clones, step));
+        self.cast(&narrow)?;
+        self.copy_to_ties()
     }
 }
 
@@ -178,26 +250,61 @@ impl<B: AutodiffBackend> Visit<B> for TakeGradients<B> {
     }
 }
 
-struct FileGradients<B: AutodiffBackend> {
-    by_path: Tensors<Inner<B>>,
-    by_id: GradientsParams,
+/// Moves the gradients that fit a trainable parameter from `given` to `due`.
+struct SortGradients<B: AutodiffBackend> {
+    given: Tensors<Inner<B>>,
+    due: Tensors<Inner<B>>,
     fit: Result<()>,
 }
 
-impl<B: AutodiffBackend> Visit<B> for FileGradients<B> {
+impl<B: AutodiffBackend> Visit<B> for SortGradients<B> {
     fn float<const D: usize>(&mut self, path: &str, param: &Param<Tensor<B, D>>) {
-        let Some(gradient) = self.by_path.remove(path) else { return };
+        let Some((path, gradient)) = self.given.remove_entry(path) else { return };
         // Gradients that were accumulated before a parameter froze are dropped.
         if !param.is_require_grad() {
             return;
         }
-        let weight = Inner::<B>::from(param.val().inner());
-        if let Err(misfit) = operands::same_layout(&weight, &gradient) {
-            self.fit = Err(misfit.context(format!("`{path}`")));
-        } else if let Ok(gradient) = gradient.into_tensor::<D, Float>() {
-            self.by_id.register(param.id, gradient);
+        match operands::same_layout(&Inner::<B>::from(param.val().inner()), &gradient) {
+            Ok(()) => _ = self.due.insert(path, gradient),
+            Err(misfit) => self.fit = Err(misfit.context(format!("`{path}`"))),
         }
     }
+}
+
+#[derive(Default)]
+struct FileGradients<B: AutodiffBackend> {
+    by_path: Tensors<Inner<B>>,
+    by_id: GradientsParams,
+    /// The places so far that have no gradient.
+    idle: HashMap<ParamId, Vec<String>>,
+    /// Places that Burn would update instead of a later one with the same id.
+    earlier_clones: Tensors<ParamId>,
+}
+
+impl<B: AutodiffBackend> Visit<B> for FileGradients<B> {
+    fn float<const D: usize>(&mut self, path: &str, param: &Param<Tensor<B, D>>) {
+        match self.by_path.remove(path).map(BurnTensor::into_tensor::<D, Float>) {
+            Some(Ok(gradient)) => {
+                self.by_id.register(param.id, gradient);
+                let clones = self.idle.remove(&param.id).into_iter().flatten();
+                self.earlier_clones.extend(clones.map(|path| (path, param.id)));
+            }
+            _ => self.idle.entry(param.id).or_default().push(path.into()),
+        }
+    }
+}
+
+/// Calls `change` on the module while the places in `hidden` have other ids.
+fn hiding<B: AutodiffBackend, M: AutodiffModule<B>>(
+    module: M,
+    hidden: Tensors<ParamId>,
+    change: impl FnOnce(M) -> M,
+) -> M {
+    if hidden.is_empty() {
+        return change(module);
+    }
+    let other_ids = hidden.keys().map(|path| (path.clone(), ParamId::new())).collect();
+    walk::rename::<B, M>(change(walk::rename::<B, M>(module, other_ids)), hidden)
 }
 
 /// The weights are the record's tensors. The child `optimizer` has Burn's own record of it, as
@@ -209,31 +316,37 @@ where
     O: Optimizer<M, B> + 'static,
 {
     fn save(&self) -> Result<Record> {
-        let slots = walk::slots(self.module()).into_iter();
-        let ids = Tensors::from_iter(slots.map(|(path, slot)| (path, slot.id.val())));
-        let state = self.optimizer.to_record();
-        let save = move || Record::new().with_tensor("state", pack::<B>(state)?).with("ids", &ids);
-        // Like the weights, state in main memory is left for a checkpoint's own thread to copy.
-        let optimizer = if self.backend.is_cpu() { Record::deferred(save) } else { save()? };
-        Ok(self.eval().save()?.with_child("optimizer", optimizer))
+        let (valid, slots) = (self.valid(), walk::slots(self.module()));
+        let is_frozen = |path: &str| slots.get(path).is_some_and(|slot| !slot.is_trainable);
+        let record = weights::record(&valid, &walk::parameters(&valid.module), is_frozen)?;
+        let state = optimizer::save::<B, M, O>(&self.optimizer, &self.backend, &slots)?;
+        self.freezing.save(record.with_child(OPTIMIZER, state), walk::switches(self.module()))
+    }
+
+    fn check_loadable(&self, record: &Record) -> Result<()> {
+        self.loaded_optimizer(record).map(drop)
     }
 
     fn load(&mut self, record: &Record) -> Result<()> {
-        let (optimizer, ids) = self.unpack(record.child("optimizer")?)?;
+        let (optimizer, ids) = self.loaded_optimizer(record)?;
+        let changes = self.freezing.changes(record, &walk::switches(self.module()))?;
+        // Which places are tied depends on what trains, so that is settled after the weights.
+        self.ties = Ties::default();
         self.load_weights(record.tensors())?;
-        let ids = ids.into_iter().map(|(path, id)| (path, id.into()));
-        self.map_module(|module| walk::rename::<B, M>(module, ids.collect()));
+        self.map(|module| walk::switch::<B, M>(walk::rename::<B, M>(module, ids), changes));
         self.optimizer = optimizer;
-        Ok(())
+        self.find_ties(true)
     }
 }
 
-fn pack<B: AutodiffBackend>(state: impl record::Record<B>) -> Result<HostTensor> {
-    let packed = match B::FloatElem::dtype() {
-        DType::F64 => NamedMpkBytesRecorder::<DoublePrecisionSettings>::new().record(state, ()),
-        _ => NamedMpkBytesRecorder::<FullPrecisionSettings>::new().record(state, ()),
-    };
-    packed.map(HostTensor::vector).context(|| "cannot save the optimizer")
+impl<B: AutodiffBackend, M: AutodiffModule<B>, O: Optimizer<M, B>> BurnModel<B, M, O> {
+    /// The optimizer with the state of `record`, and the ids that it knows the parameters by.
+    fn loaded_optimizer(&self, record: &Record) -> Result<(O, Tensors<ParamId>)> {
+        // A difference in the weights explains one in the optimizer, so it is reported first.
+        operands::same_model(&self.weights()?, record.tensors())?;
+        let slots = walk::slots(self.module());
+        optimizer::load::<B, M, O>(&self.optimizer, &self.backend, &slots, record.child(OPTIMIZER)?)
+    }
 }
 
 impl<B: AutodiffBackend, M: fmt::Debug, O> fmt::Debug for BurnModel<B, M, O> {

@@ -1,5 +1,6 @@
 use burn021::module::Module;
 use burn021::tensor::backend::Backend;
+use firebox_core::internal::weights;
 use firebox_core::{Persist, Record, Result, Tensors, Weights, bail, operands};
 
 use crate::{Burn, BurnTensor, walk};
@@ -64,7 +65,11 @@ impl<B: Backend, M: Module<B>> Weights for BurnModule<B, M> {
 
 impl<B: Backend, M: Module<B>> Persist for BurnModule<B, M> {
     fn save(&self) -> Result<Record> {
-        Ok(Record::new().with_tensors(self.read_weights()?))
+        weights::record(self, &walk::parameters(self.module()), |_| false)
+    }
+
+    fn check_loadable(&self, record: &Record) -> Result<()> {
+        operands::same_model(&self.weights()?, record.tensors())
     }
 
     fn load(&mut self, record: &Record) -> Result<()> {

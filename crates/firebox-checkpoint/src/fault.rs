@@ -3,6 +3,8 @@ use std::path::{Path, PathBuf};
 
 use firebox_core::Error;
 
+use crate::names::FORMAT;
+
 /// Why a checkpoint or a run folder cannot be used. [`Error::find`] gets it from an error.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -22,7 +24,7 @@ pub enum Fault {
         "the checkpoint {} has format {format}, which is newer than format {}, the last that this \
          version of firebox reads",
         path.display(),
-        crate::manifest::FORMAT
+        FORMAT
     )]
     #[non_exhaustive]
     NewerFormat {

@@ -5,7 +5,7 @@
 //!
 //! | To | Use |
 //! |---|---|
-//! | load weights for inference | [`read_weights`] |
+//! | load weights for inference | [`read_weights`] or [`read_weights_into`] |
 //! | save weights alone | [`write_weights`] |
 //! | look at, verify or read one checkpoint | [`Saved`] |
 //!
@@ -16,30 +16,22 @@
 //! # Ok::<(), firebox_core::Error>(())
 //! ```
 
-mod disk;
+// These macros panic if their stream is closed or full.
+#![warn(clippy::print_stderr, clippy::print_stdout)]
+
 mod fault;
-mod lock;
-mod manifest;
+mod format;
+#[doc(hidden)]
+pub mod internal;
 mod names;
 mod retention;
 mod saved;
-mod shelf;
 mod snapshot;
 mod store;
 mod summary;
-mod tensor_file;
-mod tree;
 mod weights;
-mod writer;
 
 pub use fault::Fault;
 pub use saved::Saved;
 pub use summary::{Goal, Score, Summary};
-pub use weights::{read_weights, read_weights_of, write_weights};
-
-/// The writing side, for the `Checkpoint` attachment. It is no part of the public API.
-#[doc(hidden)]
-pub mod internal {
-    pub use crate::snapshot::Snapshot;
-    pub use crate::store::Store;
-}
+pub use weights::{read_weights, read_weights_into, read_weights_of, write_weights};

@@ -1,13 +1,27 @@
-//! The names in a run folder. Whatever has another name is the user's, and is never touched.
+//! The names in a run folder and in a checkpoint. Whatever has another name is the user's, and is never touched.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use firebox_core::{Context, Result};
 
+/// The version of the format that is written, and the newest that is read.
+pub(crate) const FORMAT: u64 = 2;
+
+pub(crate) const MANIFEST: &str = "manifest.json";
+/// The manifest's own checksum, as `sha256sum` writes it.
+pub(crate) const SEAL: &str = "manifest.sha256";
+pub(crate) const WEIGHTS: &str = "weights.safetensors";
+pub(crate) const AVERAGED: &str = "averaged.safetensors";
+pub(crate) const OTHER_TENSORS: &str = "state.safetensors";
+pub(crate) const TREE: &str = "state.cbor";
+
 pub(crate) const LOCK: &str = ".firebox-lock";
+pub(crate) const RUN_ID: &str = ".firebox-checkpoints";
 pub(crate) const BEST: &str = "best.safetensors";
+pub(crate) const BEST_AVERAGED: &str = "best.averaged.safetensors";
 pub(crate) const LATEST: &str = "latest.safetensors";
+pub(crate) const LATEST_AVERAGED: &str = "latest.averaged.safetensors";
 /// Starts the name of what is being written or deleted, and so is of no use after a crash.
 pub(crate) const SCRATCH: &str = ".firebox-scratch-";
 /// Starts the name of a checkpoint that was set aside.
@@ -47,4 +61,8 @@ pub(crate) fn checkpoints_in(folder: &Path) -> Result<Vec<PathBuf>> {
 pub(crate) fn prefixed(prefix: &str, path: &Path) -> PathBuf {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     path.with_file_name(format!("{prefix}{name}"))
+}
+
+pub(crate) fn is_scratch(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(SCRATCH))
 }

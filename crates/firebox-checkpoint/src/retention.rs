@@ -18,7 +18,7 @@ impl Default for Retention {
 
 impl Retention {
     pub(crate) fn keeps(self, all: &[&Summary]) -> Vec<bool> {
-        // Scores by an earlier metric cannot be judged now, so their checkpoints stay.
+        // Scores by an earlier metric or on other data cannot be judged now, so their checkpoints stay.
         let is_foreign = |score: &Score| yardstick(all).is_some_and(|y| !score.is_comparable_to(y));
         let mut keeps: Vec<_> =
             all.iter().map(|s| s.score.as_ref().is_some_and(is_foreign)).collect();

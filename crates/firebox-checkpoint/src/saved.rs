@@ -1,14 +1,17 @@
+use std::fs;
+use std::io::BufReader;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
-use firebox_core::internal::safetensors;
-use firebox_core::{Context, HostTensor, Record, Result, Tensors, bail};
+use firebox_core::internal::late::{self, fetch_all};
+use firebox_core::internal::safetensors::TensorFile;
+use firebox_core::{Context, Error, HostTensor, Record, Result, Tensors, bail};
 
 use crate::fault::{damaged, is_damage};
-use crate::manifest::{MANIFEST, Manifest, OTHER_TENSORS, SEAL, TREE, WEIGHTS};
+use crate::format::manifest::Manifest;
+use crate::format::tree::{self, Reference};
+use crate::names::{self, AVERAGED, MANIFEST, OTHER_TENSORS, SEAL, TREE, WEIGHTS};
 use crate::snapshot::Snapshot;
-use crate::tree::Parts;
-use crate::{Summary, names, retention};
+use crate::{Summary, retention};
 
 /// A checkpoint on disk. Reading takes no lock and changes nothing, so a live run can be read.
 ///
@@ -76,10 +79,14 @@ impl Saved {
         }
         let summaries: Vec<_> = all.iter().map(Self::summary).collect();
         let Some(&best) = retention::ranking(&summaries).first() else {
-            bail!(
-                "no checkpoint in {} has a score, as the run was not ranked by a metric",
-                path.display()
-            );
+            let ranked_by = all.iter().rev().find_map(|saved| saved.manifest.ranked_by.as_ref());
+            let why = match (ranked_by, all.last().map(Self::format)) {
+                (Some(metric), _) => format!("`{metric}` has had no value for any of them yet"),
+                (None, Some(1)) => "either no metric ranks the run, or it has had no value".into(),
+                (None, Some(_)) => "the run was not ranked by a metric".into(),
+                (None, None) => "there is no whole one".into(),
+            };
+            bail!("no checkpoint in {} has a score: {why}", path.display());
         };
         Ok(all.swap_remove(best))
     }
@@ -111,40 +118,59 @@ impl Saved {
 
     /// Checks every file against its checksum, in constant memory.
     pub fn verify(&self) -> Result<()> {
-        let check = |name| self.manifest.read_file(&self.path, name, &mut io::sink());
-        [WEIGHTS, OTHER_TENSORS, TREE].into_iter().try_for_each(check)
+        let check = |name| self.manifest.open_checked(&self.path, name).map(drop);
+        let optional = self.manifest.files.contains_key(AVERAGED).then_some(AVERAGED);
+        [WEIGHTS, OTHER_TENSORS, TREE].into_iter().chain(optional).try_for_each(check)
     }
 
     /// Reads and checks only the weights; see [`read_weights`](crate::read_weights).
     pub fn weights(&self) -> Result<Tensors<HostTensor>> {
-        self.tensors(WEIGHTS)
+        fetch_all(self.tensor_file(WEIGHTS)?.tensors)
     }
 
     /// Reads and checks everything, and returns the state of each rank, in rank order.
     ///
     /// The child `user` of each is the user's state, for [`Record::load_part`].
     pub fn read(&self) -> Result<Vec<Record>> {
-        self.snapshot().map(Snapshot::into_ranks)
+        self.read_with(late::fetch).map(Snapshot::into_ranks)
     }
 
+    /// Checks everything, and leaves the tensors in their files until they are fetched.
     pub(crate) fn snapshot(&self) -> Result<Snapshot> {
-        let ranks = Parts::join(&self.file(TREE)?, self.weights()?, self.tensors(OTHER_TENSORS)?);
+        self.read_with(|tensor| Ok(tensor.clone()))
+    }
+
+    fn read_with(&self, take: impl Fn(&HostTensor) -> Result<HostTensor>) -> Result<Snapshot> {
+        let tree = BufReader::new(self.manifest.open_checked(&self.path, TREE)?);
+        let (weights, others) = (self.tensor_file(WEIGHTS)?, self.tensor_file(OTHER_TENSORS)?);
+        let has_average = self.manifest.files.contains_key(AVERAGED);
+        let averaged =
+            if has_average { self.tensor_file(AVERAGED)? } else { TensorFile::default() };
+        let ranks = tree::read(tree, &|reference| {
+            let (file, key) = match reference {
+                Reference::Weights(key) => (&weights, key),
+                Reference::Averaged(key) => (&averaged, key),
+                Reference::State(key) => (&others, key),
+            };
+            let Some(tensor) = file.tensors.get(key) else {
+                bail!("the tensor `{key}` is missing")
+            };
+            take(tensor)
+        });
         let snapshot = ranks.and_then(|ranks| Snapshot::new(self.summary.clone(), ranks));
-        snapshot.map_err(|error| damaged(&self.path, error.context(TREE)))
+        snapshot.map_err(|error| self.blame(TREE, error))
     }
 
-    fn tensors(&self, name: &str) -> Result<Tensors<HostTensor>> {
-        safetensors::parse(self.file(name)?)
-            .map_err(|error| damaged(&self.path, error.context(name)))
+    pub(crate) fn tensor_file(&self, name: &str) -> Result<TensorFile> {
+        let file = self.manifest.open_checked(&self.path, name)?;
+        TensorFile::open(file).map_err(|error| self.blame(name, error))
     }
 
-    fn file(&self, name: &str) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        if let Some(listed) = self.manifest.files.get(name) {
-            // Only a hint: the length has not been checked against the file yet.
-            let _ = bytes.try_reserve_exact(listed.bytes as usize);
+    /// A read that fails says nothing about the checkpoint, and must not set it aside.
+    fn blame(&self, file: &str, error: Error) -> Error {
+        match error.find::<std::io::Error>() {
+            Some(_) => error.context(format!("cannot read {}", self.path.join(file).display())),
+            None => damaged(&self.path, error.context(file)),
         }
-        self.manifest.read_file(&self.path, name, &mut bytes)?;
-        Ok(bytes)
     }
 }

@@ -2,12 +2,16 @@ use firebox_core::{Context, Record, Result, bail, ensure};
 
 use crate::Summary;
 
+/// The child of a rank's record that holds the user's state.
+pub const USER: &str = "user";
+
 /// Keeps a stored tree well within the nesting that its decoder accepts.
 const MAX_DEPTH: usize = 64;
 
-/// The content of a checkpoint, in memory: a summary, and a tree of state for each rank.
+/// The content of a checkpoint: a summary, and a tree of state for each rank.
 ///
-/// The child `user` of rank 0's tree supplies the checkpoint's weights file.
+/// The child `user` of rank 0's tree supplies the checkpoint's weights file. The tensors may be
+/// late: still on a device, or in the checkpoint's files.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Snapshot {
     summary: Summary,
@@ -52,13 +56,11 @@ impl Snapshot {
         &self.ranks
     }
 
-    /// Fails unless the state can be stored. This makes deferred records, so it is for the writer.
-    pub(crate) fn check(&self) -> Result<()> {
-        ensure!(
-            self.ranks.iter().all(|record| is_within_depth(record, MAX_DEPTH)),
-            "the state is nested more than {MAX_DEPTH} records deep"
-        );
-        self.ranks.iter().try_for_each(Record::check)
+    /// The record of rank 0, and those of the others without what they share with it. This makes
+    /// late records, so it is for the writer's thread. Fails unless the state can be stored.
+    pub(crate) fn stored_parts(&self) -> Result<(&Record, Vec<Record>)> {
+        self.ranks.iter().try_for_each(|record| check_storable(record, MAX_DEPTH))?;
+        Ok((&self.ranks[0], self.ranks[1..].iter().map(Self::without_shared).collect()))
     }
 
     pub(crate) fn into_ranks(self) -> Vec<Record> {
@@ -66,8 +68,11 @@ impl Snapshot {
     }
 }
 
-fn is_within_depth(record: &Record, depth: usize) -> bool {
-    record.children().values().all(|child| depth > 0 && is_within_depth(child, depth - 1))
+fn check_storable(record: &Record, depth: usize) -> Result<()> {
+    record.children().keys().try_for_each(|name| {
+        ensure!(depth > 0, "the state is nested more than {MAX_DEPTH} records deep");
+        check_storable(record.child(name)?, depth - 1)
+    })
 }
 
 fn with_shared_from(first: Option<&Record>, record: &Record) -> Result<Record> {
@@ -84,7 +89,14 @@ fn with_shared_from(first: Option<&Record>, record: &Record) -> Result<Record> {
 }
 
 fn without_children(record: &Record) -> Record {
-    let tensors = Record::new().with_tensors(record.tensors().clone());
+    let mut tensors = record.role().into_iter().fold(Record::new(), Record::with_role);
+    for (name, tensor) in record.tensors() {
+        tensors = tensors.with_tensor(name, tensor.clone());
+        tensors = record
+            .role_of(name)
+            .into_iter()
+            .fold(tensors, |all, role| all.with_role_of(name, role));
+    }
     let values = record.cbor_values().iter();
     values.fold(tensors, |copy, (name, cbor)| copy.with_cbor(name, cbor.clone()))
 }

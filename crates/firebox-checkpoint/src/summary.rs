@@ -18,9 +18,7 @@ pub struct Summary {
 }
 
 impl Summary {
-    /// A summary with only its counters set.
-    #[doc(hidden)]
-    pub fn new(iteration: u64, epoch: u64) -> Self {
+    pub(crate) fn new(iteration: u64, epoch: u64) -> Self {
         Self { iteration, epoch, metrics: BTreeMap::new(), stopped: None, score: None }
     }
 }
@@ -44,17 +42,18 @@ pub struct Score {
     pub goal: Goal,
     /// The metric's value. A NaN counts as no score.
     pub value: f64,
+    /// The data that it was measured on, if that is known.
+    pub(crate) basis: Option<String>,
 }
 
 impl Score {
-    /// The `value` of `metric`.
-    #[doc(hidden)]
-    pub fn new(metric: impl Into<String>, goal: Goal, value: f64) -> Self {
-        Self { metric: metric.into(), goal, value }
+    pub(crate) fn new(metric: impl Into<String>, goal: Goal, value: f64) -> Self {
+        Self { metric: metric.into(), goal, value, basis: None }
     }
 
     pub(crate) fn is_comparable_to(&self, other: &Self) -> bool {
-        self.metric == other.metric && self.goal == other.goal
+        let bases = self.basis.as_ref().zip(other.basis.as_ref());
+        self.metric == other.metric && self.goal == other.goal && bases.is_none_or(|(a, b)| a == b)
     }
 
     /// Sorts the better score first.

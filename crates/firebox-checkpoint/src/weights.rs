@@ -1,13 +1,18 @@
-use std::fs;
+use std::collections::HashMap;
+use std::fs::File;
 use std::path::Path;
 
-use firebox_core::internal::safetensors;
-use firebox_core::{Context, HostTensor, Result, Tensors, ensure};
+use firebox_core::internal::file::Draft;
+use firebox_core::internal::late::{fetch_all, settle};
+use firebox_core::internal::run::unique_id;
+use firebox_core::internal::safetensors::{self, TensorFile};
+use firebox_core::{Context, HostTensor, Result, Tensors, Weights, ensure};
 
-use crate::disk::{Disk, parent_of};
-use crate::{Saved, names, tensor_file};
+use crate::Saved;
+use crate::format::export;
+use crate::names::{SCRATCH, WEIGHTS};
 
-/// Reads weights by path, ready for [`Weights::load_weights`](firebox_core::Weights::load_weights).
+/// Reads weights by path, ready for [`Weights::load_weights`].
 ///
 /// | `path` | Gives |
 /// |---|---|
@@ -25,42 +30,52 @@ use crate::{Saved, names, tensor_file};
 /// # Ok::<(), firebox_core::Error>(())
 /// ```
 pub fn read_weights(path: impl AsRef<Path>) -> Result<Tensors<HostTensor>> {
-    let path = path.as_ref();
-    if path.is_dir() {
-        return Saved::latest(path)?.weights();
-    }
-    let file = fs::read(path).context(|| format!("cannot read {}", path.display()))?;
-    safetensors::parse(file).context(|| format!("cannot read {} as safetensors", path.display()))
+    fetch_all(open(path.as_ref())?.tensors)
 }
 
-/// Like [`read_weights`], for one model of a state that has several.
+/// Like [`read_weights`], for one model of a state that has several. It reads no other.
 ///
 /// The weights of the field `generator` are stored as `generator.linear.bias` and so on. This
 /// returns them as `linear.bias`, and fails if there are none.
 pub fn read_weights_of(path: impl AsRef<Path>, model: &str) -> Result<Tensors<HostTensor>> {
-    let (path, prefix) = (path.as_ref(), format!("{model}."));
-    let all = read_weights(path)?;
-    let of_model = |(name, tensor): (&String, &HostTensor)| {
-        Some((name.strip_prefix(&prefix)?.into(), tensor.clone()))
-    };
-    let found: Tensors<_> = all.iter().filter_map(of_model).collect();
+    let path = path.as_ref();
+    let TensorFile { metadata, tensors } = open(path)?;
+    let found = export::model_of(&tensors, &metadata, model).context(|| path.display())?;
     ensure!(
         !found.is_empty(),
-        "no weight in {} starts with `{prefix}`; the first are {:?}",
+        "no weight in {} starts with `{model}.`; the first are {:?}",
         path.display(),
-        all.keys().take(5).collect::<Vec<_>>()
+        tensors.keys().take(5).collect::<Vec<_>>()
     );
-    Ok(found)
+    fetch_all(found)
+}
+
+/// Loads what [`read_weights`] would give into `model`, a few tensors at a time, so that it takes
+/// little more memory than the model has.
+///
+/// # Errors
+///
+/// If the weights are another model's, and then nothing has changed. A disk that fails midway leaves
+/// the model partly loaded.
+pub fn read_weights_into(path: impl AsRef<Path>, model: &mut impl Weights) -> Result<()> {
+    let tensors = open(path.as_ref())?.tensors;
+    model.load_weights(&tensors)?;
+    tensors.into_values().try_for_each(settle)
 }
 
 /// Writes a safetensors file. What was at `path` is replaced only once the new file is whole.
 pub fn write_weights(path: impl AsRef<Path>, weights: &Tensors<HostTensor>) -> Result<()> {
-    let (path, disk) = (path.as_ref(), Disk::default());
-    let draft = names::prefixed(&format!("{}{}-", names::SCRATCH, std::process::id()), path);
-    disk.remove(&draft)
-        .and_then(|()| disk.write(&draft, |out| tensor_file::write(weights, out)))
-        .and_then(|()| disk.rename(&draft, path))
-        .inspect_err(|_| drop(disk.remove(&draft)))
-        .and_then(|()| disk.sync_folder(parent_of(path)))
+    let path = path.as_ref();
+    let draft = path.with_file_name(format!("{SCRATCH}{}", unique_id()));
+    Draft::write(draft, |out| safetensors::write(out, weights, HashMap::new(), |_, _| {}))
+        .and_then(|draft| draft.publish_durably(path))
         .context(|| format!("cannot save weights as {}", path.display()))
+}
+
+fn open(path: &Path) -> Result<TensorFile> {
+    if path.is_dir() {
+        return Saved::latest(path)?.tensor_file(WEIGHTS);
+    }
+    let file = File::open(path).context(|| format!("cannot read {}", path.display()))?;
+    TensorFile::open(file).context(|| format!("cannot read {} as safetensors", path.display()))
 }

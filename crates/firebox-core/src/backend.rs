@@ -1,26 +1,8 @@
 use std::fmt::Debug;
 
-use crate::{Context, DType, Error, HostTensor, Result, Tensors, reference};
-
-/// A tensor of any rank and type on some [`Backend`]. Clones are cheap, and a tensor never changes.
-pub trait Tensor: Clone + Debug + Send + 'static {
-    /// The type of the elements.
-    fn dtype(&self) -> DType;
-
-    /// The size of each dimension.
-    fn shape(&self) -> &[usize];
-}
-
-/// How [`Backend::row_distances`] weighs a difference.
-///
-/// The list is final, so that an adapter can handle all of it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Distance {
-    /// `|x - y|`
-    Absolute,
-    /// `(x - y)²`
-    Squared,
-}
+use crate::{
+    Context, DType, Distance, Error, HostTensor, Result, Tensor, Tensors, operands, reference,
+};
 
 /// A device, with the few operations that a training loop needs. It is not a tensor library.
 ///
@@ -62,8 +44,9 @@ pub trait Backend: Clone + Debug + Send + Sync + 'static {
 
     /// Copies tensors to the device, keeping their paths.
     fn upload_named(&self, tensors: &Tensors<HostTensor>) -> Result<Tensors<Self::Tensor>> {
-        let upload = |(path, tensor): (&String, _)| {
-            Ok((path.clone(), self.upload(tensor).context(|| format!("`{path}`"))?))
+        let upload = |(path, tensor): (&String, &HostTensor)| {
+            let uploaded = tensor.fetched().and_then(|tensor| self.upload(&tensor));
+            Ok((path.clone(), uploaded.context(|| format!("`{path}`"))?))
         };
         tensors.iter().map(upload).collect()
     }
@@ -71,6 +54,15 @@ pub trait Backend: Clone + Debug + Send + Sync + 'static {
     /// Whether tensors live in main memory, so that a read never waits for a queue.
     fn is_cpu(&self) -> bool {
         false
+    }
+
+    /// The float tensor `x`, rounded to another float type.
+    fn cast(&self, x: &Self::Tensor, dtype: DType) -> Result<Self::Tensor> {
+        operands::cast(x, dtype)?;
+        if x.dtype() == dtype {
+            return Ok(x.clone());
+        }
+        self.upload(&HostTensor::from_f64s(dtype, x.shape(), &self.read(x)?.to_f64s())?)
     }
 
     /// `a * x + b * y`, for float tensors of one shape and type.

@@ -1,4 +1,3 @@
-use std::any::Any;
 use std::error::Error as StdError;
 use std::{fmt, io};
 
@@ -35,14 +34,6 @@ impl Error {
             Ok(error) => *error,
             Err(cause) => Self(Box::new(Story { context: Vec::new(), cause })),
         }
-    }
-
-    /// The error for a panic that was caught.
-    #[doc(hidden)]
-    pub fn from_panic(payload: Box<dyn Any + Send>) -> Self {
-        let owned = payload.downcast_ref::<String>().map(String::as_str);
-        let message = owned.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
-        Self::new(format!("panicked: {message}"))
     }
 
     /// Says what was being done when this happened.

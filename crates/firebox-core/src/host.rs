@@ -44,7 +44,7 @@ impl Backend for Host {
     }
 
     fn upload(&self, tensor: &HostTensor) -> Result<HostTensor> {
-        Ok(tensor.clone())
+        tensor.fetched()
     }
 
     fn read_many(&self, tensors: &[HostTensor]) -> Result<Vec<HostTensor>> {

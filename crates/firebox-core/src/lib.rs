@@ -8,6 +8,9 @@
 //!
 //! [`Host`] is the backend of plain [`HostTensor`]s. It needs no tensor library.
 
+// These macros panic if their stream is closed or full.
+#![warn(clippy::print_stderr, clippy::print_stdout)]
+
 #[cfg(target_endian = "big")]
 compile_error!("firebox keeps tensors as little-endian bytes and reads them in place");
 
@@ -17,24 +20,25 @@ mod error;
 mod host;
 #[doc(hidden)]
 pub mod internal;
+mod late;
 mod model;
 pub mod operands;
 mod persist;
 mod record;
 mod reference;
-#[doc(hidden)]
-pub mod scope;
 mod tensor;
 #[cfg(feature = "testing")]
 pub mod testing;
 mod value;
 
-pub use backend::{Backend, Distance, Tensor};
+pub use backend::Backend;
 pub use dtype::{DType, Element};
 pub use error::{BoxError, Context, Error, Result};
 pub use host::Host;
-pub use model::{Model, TensorOf, Tensors, Weights};
+pub use model::{Model, TensorOf, Weights};
 pub use persist::{Persist, Plain};
-pub use record::Record;
-pub use tensor::HostTensor;
+pub use record::role::Role;
+pub use record::tree::Record;
+pub use reference::Distance;
+pub use tensor::{HostTensor, Tensor, Tensors};
 pub use value::Value;

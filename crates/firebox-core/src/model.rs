@@ -1,9 +1,7 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use crate::{Backend, Context, HostTensor, Persist, Result, bail, operands};
-
-/// Tensors by path, such as `convs.0.weight`, in path order.
-pub type Tensors<T> = BTreeMap<String, T>;
+use crate::internal::chunks::chunks;
+use crate::{Backend, HostTensor, Persist, Result, Tensors, operands};
 
 /// The tensor type of a [`Weights`] or a [`Model`].
 pub type TensorOf<W> = <<W as Weights>::Backend as Backend>::Tensor;
@@ -42,12 +40,10 @@ pub trait Weights {
 
     /// Replaces all parameters and buffers. Fails, naming the path, unless they fit exactly.
     fn load_weights(&mut self, weights: &Tensors<HostTensor>) -> Result<()> {
-        let current = self.weights()?;
-        if let Some(path) = current.keys().find(|path| !weights.contains_key(*path)) {
-            bail!("the model has `{path}`, which the loaded weights lack");
-        }
-        operands::replacements(&current, weights).context(|| "the weights are another model's")?;
-        self.replace_weights(self.backend().upload_named(weights)?)
+        operands::same_model(&self.weights()?, weights)?;
+        // In parts, so that the old and the new weights are never both whole on the device.
+        chunks(weights.clone())
+            .try_for_each(|chunk| self.replace_weights(self.backend().upload_named(&chunk)?))
     }
 }
 

@@ -7,6 +7,10 @@ use crate::{Context, DType, Result, Tensor, Tensors, bail, ensure};
 /// Keeps [`Backend::clip_factor`](crate::Backend::clip_factor) from dividing by zero.
 pub const CLIP_EPSILON: f64 = 1e-6;
 
+/// The most elements that an adapter adds up in one call. flex spreads longer sums over threads, in
+/// an order that changes from call to call.
+pub const LONGEST_REPEATABLE_SUM: usize = (4 << 20) - 1;
+
 /// A tensor seen as `[outer, len, inner]` around one axis.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -97,6 +101,20 @@ pub fn replacements(current: &Tensors<impl Tensor>, new: &Tensors<impl Tensor>) 
         same_layout(old, tensor).context(|| format!("`{path}`"))?;
     }
     Ok(())
+}
+
+/// Requires that `loaded` has exactly the paths, types and shapes of a model's `current` weights.
+pub fn same_model(current: &Tensors<impl Tensor>, loaded: &Tensors<impl Tensor>) -> Result<()> {
+    if let Some(path) = current.keys().find(|path| !loaded.contains_key(*path)) {
+        bail!("the model has `{path}`, which the loaded weights lack");
+    }
+    replacements(current, loaded).context(|| "the weights are another model's")
+}
+
+/// Requires a float tensor, and a float type to cast it to.
+pub fn cast(x: &impl Tensor, dtype: DType) -> Result<()> {
+    ensure!(dtype.is_float(), "expected a float type to cast to, found {dtype}");
+    float(x)
 }
 
 /// The type in which sums of `dtype` are taken: half precision would overflow.

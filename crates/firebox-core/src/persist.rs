@@ -3,7 +3,7 @@ use std::ops::{Deref, DerefMut};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Error, Record, Result, ensure};
+use crate::{Context, Error, Record, Result, ensure};
 
 /// State that a checkpoint can save and load.
 ///
@@ -42,6 +42,13 @@ pub trait Persist {
     /// Takes on a saved state. Fails, naming the difference, if it does not fit.
     fn load(&mut self, record: &Record) -> Result<()>;
 
+    /// Fails if [`load`](Self::load) would refuse `record`, and changes nothing. A resume asks this
+    /// of the whole state before it loads any of it. By default all passes.
+    fn check_loadable(&self, record: &Record) -> Result<()> {
+        let _ = record;
+        Ok(())
+    }
+
     /// Takes on the state of a run that had another number of ranks.
     ///
     /// `records` has one entry for each former rank, and `rank` is this process's rank now. By
@@ -50,6 +57,35 @@ pub trait Persist {
     fn load_from_ranks(&mut self, records: &[&Record], rank: usize) -> Result<()> {
         let _ = rank;
         self.load(records.first().ok_or_else(|| Error::new("there is no saved state"))?)
+    }
+}
+
+/// Parts that are [`Persist`].
+impl Record {
+    /// Saves `part` as a child.
+    pub fn with_part(self, name: &str, part: &(impl Persist + ?Sized)) -> Result<Self> {
+        Ok(self.with_child(name, part.save().context(|| format!("cannot save `{name}`"))?))
+    }
+
+    /// Loads `part` from a child.
+    pub fn load_part(&self, name: &str, part: &mut (impl Persist + ?Sized)) -> Result<()> {
+        part.load(self.child(name)?).context(|| format!("cannot load `{name}`"))
+    }
+
+    /// Loads `part` from the child of each rank's record; see [`Persist::load_from_ranks`].
+    pub fn load_part_from_ranks(
+        records: &[&Self],
+        rank: usize,
+        name: &str,
+        part: &mut (impl Persist + ?Sized),
+    ) -> Result<()> {
+        let children: Vec<_> = records.iter().map(|all| all.child(name)).collect::<Result<_>>()?;
+        part.load_from_ranks(&children, rank).context(|| format!("cannot load `{name}`"))
+    }
+
+    /// Asks `part` whether it could [load](Self::load_part) a child.
+    pub fn check_part(&self, name: &str, part: &(impl Persist + ?Sized)) -> Result<()> {
+        part.check_loadable(self.child(name)?).context(|| format!("cannot load `{name}`"))
     }
 }
 
@@ -81,6 +117,11 @@ macro_rules! persist_fields {
 
             fn load(&mut self, record: &$crate::Record) -> $crate::Result<()> {
                 $(record.load_part(stringify!($field), &mut self.$field)?;)+
+                ::core::result::Result::Ok(())
+            }
+
+            fn check_loadable(&self, record: &$crate::Record) -> $crate::Result<()> {
+                $(record.check_part(stringify!($field), &self.$field)?;)+
                 ::core::result::Result::Ok(())
             }
 
@@ -133,6 +174,10 @@ impl<T: Serialize + DeserializeOwned> Persist for Plain<T> {
         self.0 = record.get(VALUE)?;
         Ok(())
     }
+
+    fn check_loadable(&self, record: &Record) -> Result<()> {
+        record.get::<T>(VALUE).map(drop)
+    }
 }
 
 macro_rules! persist_as_value {
@@ -145,6 +190,10 @@ macro_rules! persist_as_value {
             fn load(&mut self, record: &Record) -> Result<()> {
                 *self = record.get(VALUE)?;
                 Ok(())
+            }
+
+            fn check_loadable(&self, record: &Record) -> Result<()> {
+                record.get::<Self>(VALUE).map(drop)
             }
         }
     )*};
@@ -162,6 +211,10 @@ impl<T: Serialize + DeserializeOwned> Persist for Option<T> {
         *self = record.get::<Vec<T>>(VALUE)?.pop();
         Ok(())
     }
+
+    fn check_loadable(&self, record: &Record) -> Result<()> {
+        record.get::<Vec<T>>(VALUE).map(drop)
+    }
 }
 
 /// Loads each element in place, so the lengths must match. A list that grows belongs in [`Plain`].
@@ -177,6 +230,12 @@ impl<P: Persist> Persist for Vec<P> {
         check_length(self.len(), record)?;
         let mut parts = self.iter_mut().enumerate();
         parts.try_for_each(|(index, part)| record.load_part(&index.to_string(), part))
+    }
+
+    fn check_loadable(&self, record: &Record) -> Result<()> {
+        check_length(self.len(), record)?;
+        let mut parts = self.iter().enumerate();
+        parts.try_for_each(|(index, part)| record.check_part(&index.to_string(), part))
     }
 
     fn load_from_ranks(&mut self, records: &[&Record], rank: usize) -> Result<()> {

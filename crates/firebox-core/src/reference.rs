@@ -1,7 +1,18 @@
 //! The host defaults of the `Backend` operations. They compute in `f64` and round once.
 
 use crate::operands::{self, CLIP_EPSILON, Lanes, sum_dtype};
-use crate::{DType, Distance, HostTensor, Result};
+use crate::{DType, HostTensor, Result};
+
+/// How [`Backend::row_distances`](crate::Backend::row_distances) weighs a difference.
+///
+/// The list is final, so that an adapter can handle all of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Distance {
+    /// `|x - y|`
+    Absolute,
+    /// `(x - y)²`
+    Squared,
+}
 
 pub(crate) fn axpby(a: f64, x: &HostTensor, b: f64, y: &HostTensor) -> Result<HostTensor> {
     operands::alike(x, y)?;

@@ -1,8 +1,22 @@
 use std::borrow::Cow;
-use std::fmt;
-use std::sync::{Arc, LazyLock};
+use std::collections::BTreeMap;
+use std::fmt::{self, Debug};
+use std::sync::Arc;
 
-use crate::{DType, Element, Result, Tensor, bail, ensure};
+use crate::late::Late;
+use crate::{DType, Element, Result, bail, ensure, warning};
+
+/// A tensor of any rank and type on some [`Backend`](crate::Backend). Clones are cheap, and a tensor never changes.
+pub trait Tensor: Clone + Debug + Send + 'static {
+    /// The type of the elements.
+    fn dtype(&self) -> DType;
+
+    /// The size of each dimension.
+    fn shape(&self) -> &[usize];
+}
+
+/// Tensors by path, such as `convs.0.weight`, in path order.
+pub type Tensors<T> = BTreeMap<String, T>;
 
 /// A contiguous, row-major tensor in main memory. Clones share the data.
 ///
@@ -17,7 +31,16 @@ use crate::{DType, Element, Result, Tensor, bail, ensure};
 pub struct HostTensor {
     dtype: DType,
     shape: Vec<usize>,
-    bytes: Arc<dyn AsRef<[u8]> + Send + Sync>,
+    storage: Storage,
+}
+
+pub(crate) type Bytes = Arc<dyn AsRef<[u8]> + Send + Sync>;
+
+#[derive(Clone)]
+pub(crate) enum Storage {
+    Resident(Bytes),
+    /// Made by `internal::late`, which checks that they fill the shape.
+    Late(Arc<Late<Bytes>>),
 }
 
 struct Elements<E>(Vec<E>);
@@ -25,14 +48,6 @@ struct Elements<E>(Vec<E>);
 impl<E: Element> AsRef<[u8]> for Elements<E> {
     fn as_ref(&self) -> &[u8] {
         E::to_bytes(&self.0)
-    }
-}
-
-struct Deferred<B, F>(LazyLock<B, F>);
-
-impl<B: AsRef<[u8]>, F: FnOnce() -> B> AsRef<[u8]> for Deferred<B, F> {
-    fn as_ref(&self) -> &[u8] {
-        (*self.0).as_ref()
     }
 }
 
@@ -44,7 +59,7 @@ impl HostTensor {
 
     /// A tensor of rank 1.
     pub fn vector<E: Element>(values: Vec<E>) -> Self {
-        Self { dtype: E::DTYPE, shape: vec![values.len()], bytes: Arc::new(Elements(values)) }
+        Self::over(E::DTYPE, vec![values.len()], Storage::Resident(Arc::new(Elements(values))))
     }
 
     /// A tensor of rank 0.
@@ -58,18 +73,7 @@ impl HostTensor {
         shape: impl Into<Vec<usize>>,
         bytes: impl AsRef<[u8]> + Send + Sync + 'static,
     ) -> Result<Self> {
-        Self { dtype, shape: Vec::new(), bytes: Arc::new(bytes) }.reshape(shape)
-    }
-
-    /// A tensor whose bytes `fetch` copies when they are first needed, on whichever thread that is.
-    /// They must fill `shape`, which cannot be checked here.
-    #[doc(hidden)]
-    pub fn deferred<B: AsRef<[u8]> + Send + Sync + 'static>(
-        dtype: DType,
-        shape: &[usize],
-        fetch: impl FnOnce() -> B + Send + 'static,
-    ) -> Self {
-        Self { dtype, shape: shape.into(), bytes: Arc::new(Deferred(LazyLock::new(fetch))) }
+        Self::over(dtype, Vec::new(), Storage::Resident(Arc::new(bytes))).reshape(shape)
     }
 
     /// A tensor of `values` rounded to `dtype`. Fails for the 8-bit floats.
@@ -119,7 +123,15 @@ impl HostTensor {
 
     /// The little-endian bytes of the elements.
     pub fn bytes(&self) -> &[u8] {
-        (*self.bytes).as_ref()
+        let bytes = match &self.storage {
+            Storage::Resident(bytes) => bytes,
+            // Only a checkpoint makes such tensors, and its save or resume then fails.
+            Storage::Late(late) => late.keep(|error| {
+                warning!("a saved tensor cannot be read: {error}");
+                Arc::new(vec![0; self.len() * self.dtype.size()])
+            }),
+        };
+        (**bytes).as_ref()
     }
 
     /// The elements, borrowed where their alignment allows. Fails unless they are of type `E`.
@@ -139,6 +151,28 @@ impl HostTensor {
     pub fn to_scalar(&self) -> Result<f64> {
         ensure!(self.len() == 1, "expected one number, found a tensor of shape {:?}", self.shape);
         Ok(self.to_f64s()[0])
+    }
+}
+
+impl HostTensor {
+    pub(crate) fn over(dtype: DType, shape: Vec<usize>, storage: Storage) -> Self {
+        Self { dtype, shape, storage }
+    }
+
+    pub(crate) fn storage(&self) -> &Storage {
+        &self.storage
+    }
+
+    pub(crate) fn fetch_bytes(&self) -> Result<Bytes> {
+        match &self.storage {
+            Storage::Resident(bytes) => Ok(bytes.clone()),
+            Storage::Late(late) => late.fetch(),
+        }
+    }
+
+    /// This tensor with its bytes in memory. A late one does not keep them.
+    pub(crate) fn fetched(&self) -> Result<Self> {
+        Ok(Self::over(self.dtype, self.shape.clone(), Storage::Resident(self.fetch_bytes()?)))
     }
 }
 

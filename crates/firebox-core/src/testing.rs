@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::{Host, HostTensor, Model, Persist, Record, Result, Tensors, Weights, operands};
+use crate::{Host, HostTensor, Model, Persist, Record, Result, Role, Tensors, Weights, operands};
 
 const SLOPE: &str = "slope";
 const INTERCEPT: &str = "intercept";
@@ -127,7 +127,12 @@ impl Model for LineModel {
 
 impl Persist for LineModel {
     fn save(&self) -> Result<Record> {
-        Record::new().with_tensors(self.read_weights()?).with("velocities", &self.velocities)
+        let weights = Record::new().with_role(Role::Weight).with_tensors(self.read_weights()?);
+        weights.with_role_of(UPDATES, Role::Buffer).with("velocities", &self.velocities)
+    }
+
+    fn check_loadable(&self, record: &Record) -> Result<()> {
+        operands::same_model(&self.weights()?, record.tensors())
     }
 
     fn load(&mut self, record: &Record) -> Result<()> {

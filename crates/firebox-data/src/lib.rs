@@ -1,6 +1,9 @@
 //! A data loader whose order depends only on the seed and the pass: not on the number of worker
 //! threads or ranks, nor on where a run was resumed.
 
+// These macros panic if their stream is closed or full.
+#![warn(clippy::print_stderr, clippy::print_stdout)]
+
 mod dataset;
 mod loader;
 mod plan;

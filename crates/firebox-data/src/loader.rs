@@ -2,7 +2,8 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use firebox_core::{BoxError, Context, Error, Result, bail, ensure};
+use firebox_core::internal::panic::error_of_panic;
+use firebox_core::{BoxError, Context, Result, bail, ensure};
 use firebox_engine::{Position, Source, Stream};
 
 use crate::Dataset;
@@ -241,7 +242,7 @@ fn load<I, T>(get: &Get<I>, collate: &Collate<I, T>, plan: &Plan, batch: usize) 
 
 /// Burn's batchers can only panic, and on a worker that would lose the message.
 fn without_panic<V>(user_code: impl FnOnce() -> Result<V, BoxError>) -> Result<V> {
-    Ok(catch_unwind(AssertUnwindSafe(user_code)).map_err(Error::from_panic)??)
+    Ok(catch_unwind(AssertUnwindSafe(user_code)).map_err(error_of_panic)??)
 }
 
 /// The clone is not opened.

@@ -4,7 +4,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 use std::{env, fmt};
 
-use firebox_core::{Context, Error, Result, bail, ensure, scope};
+use firebox_core::internal::scope;
+use firebox_core::{Context, Error, Result, bail, ensure};
 
 use crate::pool::Pool;
 use crate::stamp::Stamp;

@@ -7,7 +7,8 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
 
-use firebox_core::{Context, Error, Result, bail, ensure};
+use firebox_core::internal::panic::error_of_panic;
+use firebox_core::{Context, Result, bail, ensure};
 
 use crate::communicator::timeout_from_env;
 use crate::transport::{has_left, lock, timed_out};
@@ -57,7 +58,7 @@ impl Communicator {
                     .inspect_err(|error| hub.fail(rank, &error.to_string()))
             };
             let threads: Vec<_> = (0..size).map(spawn).collect();
-            threads.into_iter().map(|thread| thread?.join().map_err(Error::from_panic)?).collect()
+            threads.into_iter().map(|thread| thread?.join().map_err(error_of_panic)?).collect()
         });
         if let Some((first, cause)) = lock(&hub.state).failure.take() {
             // The other ranks' errors only echo this one.
@@ -130,7 +131,7 @@ impl End {
         let communicator =
             OWN.with(|own| own.get_or_init(|| Communicator::over(self.clone(), timeout)).clone());
         let result = panic::catch_unwind(AssertUnwindSafe(|| world.enter(|| body(communicator))));
-        let result = result.map_err(Error::from_panic).flatten();
+        let result = result.map_err(error_of_panic).flatten();
         match &result {
             Ok(_) => self.hub.update(|state| state.has_left[rank] = true),
             Err(error) => self.fail(&format!("rank {rank} failed: {error}")),

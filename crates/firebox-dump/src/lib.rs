@@ -24,6 +24,9 @@
 //!
 //! In a test, [`assert_close`] compares two live tensors.
 
+// These macros panic if their stream is closed or full.
+#![warn(clippy::print_stderr, clippy::print_stdout)]
+
 mod blocks;
 mod compare;
 mod difference;

@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 
-use firebox_core::internal::safetensors::{to_ours, to_theirs};
+use firebox_core::internal::safetensors::{self, Entry, Header};
 use firebox_core::{Context, HostTensor, Result, bail, ensure};
-use safetensors::tensor::{Metadata, TensorInfo, TensorView};
 use serde::Deserialize;
 
 use crate::entry::{Found, Order, natural_order};
@@ -18,10 +17,8 @@ const DUMP_KEY: &str = "value";
 
 /// The bytes of a dump file.
 pub(crate) fn encode(label: &Label, tensor: &HostTensor) -> Result<Vec<u8>> {
-    let dtype = to_theirs(tensor.dtype())?;
-    let view = TensorView::new(dtype, tensor.shape().to_vec(), tensor.bytes());
-    let bytes = view
-        .and_then(|view| safetensors::serialize([(DUMP_KEY, view)], Some(label.to_metadata())))
+    let (mut bytes, tensors) = (Vec::new(), [(DUMP_KEY.into(), tensor.clone())].into());
+    safetensors::write(&mut bytes, &tensors, label.to_metadata(), |_, _| {})
         .context(|| "cannot encode the tensor")?;
     // What could not be read back is not written.
     check_header_size((bytes.len() - tensor.bytes().len()) as u64)?;
@@ -41,29 +38,31 @@ pub(crate) fn read(file: &Extent, header_size: u64) -> Result<Found> {
     let header = parse_header(&header)?;
     let data = file.part(8 + header_size, file.len - 8 - header_size)?;
 
-    if let Some(label) = header.metadata().as_ref().map_or(Ok(None), Label::from_metadata)? {
-        let Some(info) = header.info(DUMP_KEY) else { bail!("the dump holds no `{DUMP_KEY}`") };
+    if let Some(label) = Label::from_metadata(&header.metadata)? {
+        let Some(info) = header.tensors.get(DUMP_KEY) else {
+            bail!("the dump holds no `{DUMP_KEY}`")
+        };
         return Ok(Found::One(Some(label), locate(&data, info).into()));
     }
-    let tensors = header.tensors().into_iter();
+    let tensors = header.tensors.into_iter();
     let mut tensors: Vec<_> =
-        tensors.map(|(key, info)| (key, locate(&data, info).into())).collect();
+        tensors.map(|(key, info)| (key, locate(&data, &info).into())).collect();
     tensors.sort_by(|(a, _), (b, _)| natural_order(a, b));
     Ok(Found::Many(tensors, Order::Name))
 }
 
 /// A dump of a later format may not parse, as when it has a new type. That is no damage.
-fn parse_header(header: &[u8]) -> Result<Metadata> {
+fn parse_header(header: &[u8]) -> Result<Header> {
     #[derive(Deserialize)]
     struct OnlyMetadata {
         #[serde(rename = "__metadata__")]
         metadata: HashMap<String, String>,
     }
-    serde_json::from_slice(header).or_else(|error| {
+    Header::parse(header).or_else(|error| {
         if let Ok(OnlyMetadata { metadata }) = serde_json::from_slice(header) {
             Label::from_metadata(&metadata)?;
         }
-        Err(error).context(|| "the header is damaged")
+        Err(error)
     })
 }
 
@@ -73,8 +72,8 @@ fn check_header_size(size: u64) -> Result<()> {
     Ok(())
 }
 
-fn locate(data: &Extent, info: &TensorInfo) -> Result<View> {
-    let dtype = to_ours(info.dtype)?;
-    let (shape, offset) = (info.shape.clone(), info.data_offsets.0 as u64);
+fn locate(data: &Extent, info: &Entry) -> Result<View> {
+    let dtype = info.dtype()?;
+    let (shape, offset) = (info.shape.clone(), info.bytes.start);
     View::in_file(data.clone(), Layout { dtype, shape, strides: None, offset, big_endian: false })
 }

@@ -99,6 +99,18 @@ pub(crate) struct SavedLoop {
     pub(crate) cursor: Cursor,
     pub(crate) firings: BTreeMap<String, u64>,
     pub(crate) metrics: Metrics,
+    /// Format 1 lacks this.
+    #[serde(default)]
+    pub(crate) setup: Option<Setup>,
+}
+
+/// What a snapshot cannot bring back, and so is compared at a resume.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Setup {
+    pub(crate) backend: String,
+    pub(crate) reseeds: bool,
+    /// The names of the handlers that the run has removed.
+    pub(crate) removed: Vec<String>,
 }
 
 impl SavedLoop {

@@ -10,6 +10,9 @@
 //! assert!(!report.matches(EPOCH_COMPLETED, 2));
 //! ```
 
+// These macros panic if their stream is closed or full.
+#![warn(clippy::print_stderr, clippy::print_stdout)]
+
 mod event;
 mod filter;
 mod registry;

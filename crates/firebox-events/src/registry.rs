@@ -159,6 +159,12 @@ impl<H> Registry<H> {
         self.slots.iter().filter_map(|slot| slot.lend())
     }
 
+    /// The handlers that have been [disabled](Self::disable).
+    pub fn disabled(&self) -> impl Iterator<Item = Ref<'_, H>> {
+        let disabled = self.slots.iter().filter(|slot| slot.is_removed.get());
+        disabled.filter_map(|slot| slot.handler.try_borrow().ok())
+    }
+
     /// Lets filters match again the counts that they matched in an earlier run.
     pub fn forget_matches(&self) {
         let listeners = self.builtin.iter().flat_map(|audience| &audience.listeners);

@@ -1,15 +1,21 @@
 use firebox_checkpoint::Goal;
 use firebox_core::{Error, Persist, Result};
+use firebox_engine::internal::withdraw_termination;
 use firebox_engine::{Attachment, Cx, Outcome, Stage, Start};
 use firebox_events::Trigger;
 
-use crate::short::Short;
-use crate::watch::Watch;
+use crate::abbreviate::Abbreviated;
+use crate::metric_watch::MetricWatch;
+
+// A resume knows a saved reason for this handler's by these words, so they must not change.
+const NOT_IMPROVED: &str = "has not improved";
+const NO_NUMBER: &str = "has never been a number";
 
 /// Ends the run when a metric has stopped improving.
 ///
 /// It looks after each validation and each epoch, and counts each new value once. A NaN is never an
 /// improvement. All ranks go by rank 0's value. A name that no metric has is an error.
+/// A saved run that it has ended goes on if the patience has been raised since.
 ///
 /// ```
 /// use firebox_core::Host;
@@ -26,19 +32,19 @@ use crate::watch::Watch;
 /// # Ok::<(), firebox_core::Error>(())
 /// ```
 #[derive(Debug)]
-pub struct EarlyStopping(Watch);
+pub struct EarlyStopping(MetricWatch);
 
 impl EarlyStopping {
     const PATIENCE: u64 = 3;
 
     /// For a metric that should rise, such as `val/accuracy`.
     pub fn maximize(metric: impl Into<String>) -> Self {
-        Self(Watch::new(metric.into(), Goal::Maximize, Self::PATIENCE))
+        Self(MetricWatch::new(metric.into(), Goal::Maximize, Self::PATIENCE))
     }
 
     /// For a metric that should fall, such as `val/loss`.
     pub fn minimize(metric: impl Into<String>) -> Self {
-        Self(Watch::new(metric.into(), Goal::Minimize, Self::PATIENCE))
+        Self(MetricWatch::new(metric.into(), Goal::Minimize, Self::PATIENCE))
     }
 
     /// Stops at this many values in a row without an improvement. The default is 3.
@@ -94,6 +100,15 @@ impl<B, U, T, O> Attachment<B, U, T, O> for EarlyStopping {
         Some(&mut self.0)
     }
 
+    fn resume(&mut self, cx: &mut Cx<'_, B, U, T, O>) -> Result<()> {
+        self.0.follow_basis(cx.state());
+        if !self.0.has_lost_patience() {
+            let ours = [NOT_IMPROVED, NO_NUMBER].map(|why| format!("`{}` {why}", self.0.metric));
+            withdraw_termination(cx, |reason| ours.iter().any(|ours| reason.starts_with(ours)));
+        }
+        Ok(())
+    }
+
     fn start(&mut self, _: &mut Cx<'_, B, U, T, O>, start: Start) -> Result<()> {
         self.0.start(start);
         Ok(())
@@ -113,11 +128,11 @@ impl<B, U, T, O> Attachment<B, U, T, O> for EarlyStopping {
             let metric = &self.0.metric;
             cx.terminate_because(match self.0.history.best {
                 Some(best) => format!(
-                    "`{metric}` has not improved on {} since iteration {}",
-                    Short(best.value),
+                    "`{metric}` {NOT_IMPROVED} on {} since iteration {}",
+                    Abbreviated(best.value),
                     best.iteration
                 ),
-                None => format!("`{metric}` has never been a number"),
+                None => format!("`{metric}` {NO_NUMBER}"),
             });
         }
         Ok(())

@@ -1,11 +1,12 @@
 use std::fmt;
 
-use firebox_core::{Backend, BoxError, HostTensor, Persist, Record, Result, Tensor, bail, ensure};
-use firebox_engine::{Attachment, Cx, Metrics, Stage, Start};
+use firebox_core::{Backend, BoxError, Error, Persist, Result, Tensor, warning};
+use firebox_engine::{Attachment, Cx, Metrics, Outcome, Stage, Start};
 use firebox_events::{EPOCH_COMPLETED, EPOCH_STARTED, ITERATION_COMPLETED, Trigger};
 use firebox_metrics::{Input, IntoInput};
 
-use crate::Select;
+use crate::ending::ends_in_first_epoch;
+use crate::{Outputs, Select};
 
 /// How much may wait on the device to be read.
 const MAX_UNREAD_BATCHES: usize = 256;
@@ -147,6 +148,20 @@ impl<B: Backend, U, T, O> Attachment<B, U, T, O> for EpochOutputs<B, U, T, O> {
         Ok(())
     }
 
+    fn finish(
+        &mut self,
+        cx: &mut Cx<'_, B, U, T, O>,
+        outcome: Result<Outcome, &Error>,
+    ) -> Result<()> {
+        if self.consumer.is_some() && ends_in_first_epoch(cx, outcome) {
+            warning!(
+                "`{}` were never handed over: the run ended inside its first epoch",
+                self.name
+            );
+        }
+        Ok(())
+    }
+
     fn settle(&mut self, _: &mut Metrics) -> Result<()> {
         self.read()
     }
@@ -155,65 +170,5 @@ impl<B: Backend, U, T, O> Attachment<B, U, T, O> for EpochOutputs<B, U, T, O> {
 impl<B: Backend, U, T, O> fmt::Debug for EpochOutputs<B, U, T, O> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("EpochOutputs").field("name", &self.name).finish_non_exhaustive()
-    }
-}
-
-/// What [`EpochOutputs`] has kept.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Outputs(Vec<Vec<HostTensor>>);
-
-impl Outputs {
-    /// The tensors of each batch, in order.
-    pub fn batches(&self) -> impl ExactSizeIterator<Item = &[HostTensor]> {
-        self.0.iter().map(Vec::as_slice)
-    }
-
-    /// The tensors at position `part` of all batches, joined along their first dimension. One with
-    /// no dimension counts as one row.
-    ///
-    /// Fails if there is no batch, or if they differ in type or in another dimension.
-    pub fn joined(&self, part: usize) -> Result<HostTensor> {
-        let (mut layout, mut rows, mut bytes) = (None, 0, Vec::new());
-        for batch in &self.0 {
-            let Some(tensor) = batch.get(part) else {
-                bail!("there is no part {part} in outputs of {} part(s)", batch.len());
-            };
-            let (count, row) = tensor.shape().split_first().unwrap_or((&1, &[]));
-            let (dtype, first_row) = *layout.get_or_insert((tensor.dtype(), row));
-            ensure!(
-                (tensor.dtype(), row) == (dtype, first_row),
-                "rows of {}{row:?} cannot be joined to rows of {dtype}{first_row:?}",
-                tensor.dtype()
-            );
-            rows += count;
-            bytes.extend_from_slice(tensor.bytes());
-        }
-        let Some((dtype, row)) = layout else { bail!("there are no outputs to join") };
-        HostTensor::from_bytes(dtype, [&[rows], row].concat(), bytes)
-    }
-}
-
-impl Persist for Outputs {
-    fn save(&self) -> Result<Record> {
-        let tensors = self.0.iter().flatten().cloned().enumerate();
-        Record::new()
-            .with_tensors(tensors.map(|(index, tensor)| (index.to_string(), tensor)))
-            .with("parts", &Vec::from_iter(self.0.iter().map(Vec::len)))
-    }
-
-    fn load(&mut self, record: &Record) -> Result<()> {
-        self.load_from_ranks(&[record], 0)
-    }
-
-    fn load_from_ranks(&mut self, records: &[&Record], rank: usize) -> Result<()> {
-        let mut batches = Vec::new();
-        for record in records.iter().filter(|_| rank == 0) {
-            let mut tensors = (0u64..).map(|index| record.tensor(&index.to_string()).cloned());
-            for parts in record.get::<Vec<usize>>("parts")? {
-                batches.push(tensors.by_ref().take(parts).collect::<Result<_>>()?);
-            }
-        }
-        self.0 = batches;
-        Ok(())
     }
 }

@@ -1,32 +1,39 @@
 //! The stock attachments: thin glue between an engine and the rest of firebox.
 
+// These macros panic if their stream is closed or full.
+#![warn(clippy::print_stderr, clippy::print_stdout)]
+
+mod abbreviate;
 mod checkpoint;
 mod dump;
 mod early_stopping;
+mod ending;
 mod epoch_outputs;
 mod log;
 mod measure;
+mod metric_watch;
+mod observation;
 mod optimize;
+mod outputs;
 mod plateau;
 mod profile;
 mod progress;
 mod rate_finder;
 mod scheduled;
-mod short;
 mod stop_on_nan;
 mod supervised;
 mod time_limit;
 mod timer;
 mod validate;
-mod watch;
 
 pub use checkpoint::Checkpoint;
 pub use dump::Dump;
 pub use early_stopping::EarlyStopping;
-pub use epoch_outputs::{EpochOutputs, Outputs};
+pub use epoch_outputs::EpochOutputs;
 pub use log::{HistogramMonitor, LearningRateMonitor, Log, NormMonitor, ThroughputMonitor};
 pub use measure::Measure;
 pub use optimize::{Optimize, trainer};
+pub use outputs::Outputs;
 pub use plateau::ReduceOnPlateau;
 pub use profile::Profile;
 pub use progress::Progress;

@@ -2,13 +2,14 @@ use std::fmt;
 
 use firebox_core::{Backend, Error, Persist, Record, Result, Value, warning};
 use firebox_dist::Communicator;
-use firebox_engine::{Attachment, Cx, Metrics, Stage, Start};
+use firebox_engine::{Attachment, Cx, Metrics, Outcome, Stage, Start};
 use firebox_events::{
     EPOCH_COMPLETED, EPOCH_STARTED, ITERATION_COMPLETED, SNAPSHOT_STARTED, TERMINATE, Trigger,
 };
 use firebox_metrics::{ErrorKind, Input, IntoInput, Meter, Metric, RunningAverage};
 
 use crate::Select;
+use crate::ending::ends_in_first_epoch;
 
 /// Feeds each output `O` of the step to a metric `M`, and publishes its value under a name.
 ///
@@ -226,6 +227,20 @@ impl<B: Backend, M: Metric, U, T, O> Attachment<B, U, T, O> for Measure<B, M, O>
                 Some(value) => cx.set_metric(name, value),
                 None => cx.remove_metric(name),
             });
+        }
+        Ok(())
+    }
+
+    fn finish(
+        &mut self,
+        cx: &mut Cx<'_, B, U, T, O>,
+        outcome: Result<Outcome, &Error>,
+    ) -> Result<()> {
+        if self.span == Span::Epoch && ends_in_first_epoch(cx, outcome) {
+            warning!(
+                "the metric `{}` has no value: the run ended inside its first epoch",
+                self.name
+            );
         }
         Ok(())
     }

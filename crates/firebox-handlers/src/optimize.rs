@@ -1,12 +1,14 @@
 use std::fmt;
 
-use firebox_core::{Backend, BoxError, Error, Model, Result};
-use firebox_engine::{Attachment, Cx, Engine, Stage, Start};
+use firebox_core::{Backend, BoxError, Error, Model, Result, warning};
+use firebox_engine::{Attachment, Cx, Engine, Outcome, Stage, Start};
 use firebox_events::{
     COMPLETED, EPOCH_COMPLETED, ITERATION_STARTED, TERMINATE, TERMINATE_EPOCH, Trigger,
 };
 use firebox_learner::Learner;
+use firebox_learner::internal::share_buffers;
 
+use crate::ending::ends_training;
 use crate::stop_on_nan::{NonFinite, WEIGHTS_QUESTIONED};
 use crate::{Locate, VALIDATION_STARTED};
 
@@ -112,7 +114,22 @@ impl<B: Backend, U, M: Model, T, O> Attachment<B, U, T, O> for Optimize<U, M> {
         if event != Some(VALIDATION_STARTED) {
             learner.flush()?;
         }
-        learner.share_buffers()
+        share_buffers(learner)
+    }
+
+    fn finish(
+        &mut self,
+        cx: &mut Cx<'_, B, U, T, O>,
+        outcome: Result<Outcome, &Error>,
+    ) -> Result<()> {
+        if ends_training(cx, outcome) && (self.locate)(cx.user).updates() == 0 {
+            warning!(
+                "`{}` saw the run end without one update: does the step call the learner's \
+                 `optimize`, and has any batch a weight?",
+                self.name
+            );
+        }
+        Ok(())
     }
 }
 

@@ -6,8 +6,8 @@ use firebox_engine::{Attachment, Cx, Outcome, Stage, Start};
 use firebox_events::Trigger;
 
 use crate::Apply;
-use crate::short::Short;
-use crate::watch::Watch;
+use crate::abbreviate::Abbreviated;
+use crate::metric_watch::MetricWatch;
 
 /// Shrinks a scale, which starts at 1, each time a metric has stopped improving.
 ///
@@ -44,7 +44,7 @@ pub struct ReduceOnPlateau<U> {
 
 #[derive(Debug)]
 struct State {
-    watch: Watch,
+    watch: MetricWatch,
     scale: f64,
     /// How many values of the cooldown are still to come.
     cooling: u64,
@@ -64,7 +64,7 @@ impl<U> ReduceOnPlateau<U> {
     }
 
     fn new(metric: String, goal: Goal, apply: Apply<U>) -> Self {
-        let state = State { watch: Watch::new(metric, goal, 10), scale: 1.0, cooling: 0 };
+        let state = State { watch: MetricWatch::new(metric, goal, 10), scale: 1.0, cooling: 0 };
         Self { apply, factor: 0.1, floor: 0.0, cooldown: 0, state }
     }
 
@@ -169,7 +169,7 @@ impl<B, U, T, O> Attachment<B, U, T, O> for ReduceOnPlateau<U> {
             (self.apply)(cx.user, *scale);
             if cx.communicator().rank() == 0 {
                 let metric = &watch.metric;
-                notice!("`{metric}` is on a plateau, so the scale is now {}", Short(*scale));
+                notice!("`{metric}` is on a plateau, so the scale is now {}", Abbreviated(*scale));
             }
         }
         Ok(())

@@ -13,7 +13,7 @@ use firebox_events::{
 
 use self::screen::Screen;
 use self::status::{Pace, Status};
-use crate::short::Short;
+use crate::abbreviate::Abbreviated;
 use crate::{VALIDATION_COMPLETED, VALIDATION_STARTED};
 
 /// Shows the position, the metrics, the rate and the time left on standard error, from rank 0.
@@ -105,7 +105,7 @@ impl Progress {
         let state = cx.state();
         let began = state.iteration().saturating_sub(state.iteration_in_epoch());
         let time = state.epoch_time().filter(|_| state.restored_from() <= Some(began));
-        let time = time.map(|time| format!(" in {}", Short(time))).unwrap_or_default();
+        let time = time.map(|time| format!(" in {}", Abbreviated(time))).unwrap_or_default();
         self.screen.print(&status.line(&format!("{} done{time}", status.epoch)));
         self.check_names(state.metrics())
     }

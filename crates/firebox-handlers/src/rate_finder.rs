@@ -4,6 +4,7 @@ mod plot;
 use firebox_core::{Backend, Context, Model, Result, ensure};
 use firebox_dist::Communicator;
 use firebox_engine::{Cx, Data, Engine, IntoData, Limit};
+use firebox_learner::internal::try_out;
 use firebox_learner::{Learner, schedule};
 
 pub use self::curve::RateCurve;
@@ -85,7 +86,7 @@ impl RateFinder {
             from * (to / from).powf(update.saturating_sub(first) as f64 / (updates - 1) as f64)
         });
         let curve =
-            learner.try_out(rates, |learner| self.try_rates(learner, data.into_data(), loss));
+            try_out(learner, rates, |learner| self.try_rates(learner, data.into_data(), loss));
         let curve = curve.context(|| "the trial of rates failed");
         // The engine tells the other ranks only of what goes wrong in its run.
         if let (Err(error), Some(communicator)) = (&curve, &self.communicator) {

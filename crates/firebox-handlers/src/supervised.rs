@@ -1,4 +1,5 @@
-use firebox_core::{Model, Result, Tensor, TensorOf, Weights, scope};
+use firebox_core::internal::scope;
+use firebox_core::{Model, Result, Tensor, TensorOf, Weights};
 use firebox_engine::Engine;
 use firebox_learner::Learner;
 

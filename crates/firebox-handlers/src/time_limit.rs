@@ -5,7 +5,7 @@ use firebox_engine::internal::Stopwatch;
 use firebox_engine::{Attachment, Cx, Outcome, Stage, Start};
 use firebox_events::{EPOCH_COMPLETED, ITERATION_COMPLETED, Trigger};
 
-use crate::short::Short;
+use crate::abbreviate::Abbreviated;
 
 /// Ends or pauses the run after the iteration or epoch in which its time runs out, on any rank.
 ///
@@ -82,7 +82,10 @@ impl<B, U, T, O> Attachment<B, U, T, O> for TimeLimit {
             cx.request_snapshot();
             cx.interrupt();
         } else {
-            cx.terminate_because(format!("the time limit of {} is reached", Short(self.limit)));
+            cx.terminate_because(format!(
+                "the time limit of {} is reached",
+                Abbreviated(self.limit)
+            ));
         }
         Ok(())
     }

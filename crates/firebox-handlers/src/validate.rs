@@ -1,9 +1,14 @@
 use std::fmt;
 
-use firebox_core::{Backend, BoxError, Persist, Plain, Result, ensure};
-use firebox_engine::internal::{announce_metrics, evaluate_within};
+use firebox_core::{Backend, BoxError, Error, Persist, Record, Result, ensure, warning};
+use firebox_engine::internal::{
+    all_gather, announce_metrics, describe_batches, describe_items, evaluate_within,
+    set_metrics_basis,
+};
 use firebox_engine::{Attachment, Cx, Data, Engine, IntoData, Limit, Outcome, Stage, Start};
 use firebox_events::{EPOCH_COMPLETED, Event, ITERATION_COMPLETED, STARTED, Trigger};
+
+use crate::ending::ends_training;
 
 /// A validation is about to take its copy of the model.
 pub const VALIDATION_STARTED: Event = Event::custom("validation_started");
@@ -42,9 +47,31 @@ pub struct Validate<B, U, V, T: 'static, O> {
     name: String,
     trigger: Trigger,
     limit: Limit,
-    /// The metrics of the latest validation, once there has been one.
-    published: Plain<Option<Vec<String>>>,
+    /// Describes the items that a validation sees.
+    basis: String,
+    history: History,
     is_restored: bool,
+}
+
+/// What a checkpoint keeps.
+#[derive(Default)]
+struct History {
+    /// The metrics of the latest validation, once there has been one.
+    published: Option<Vec<String>>,
+    /// The basis on rank 0. Format 1 lacks it.
+    basis: Option<String>,
+}
+
+impl Persist for History {
+    fn save(&self) -> Result<Record> {
+        Record::new().with("value", &self.published)?.with("basis", &self.basis)
+    }
+
+    fn load(&mut self, record: &Record) -> Result<()> {
+        *self =
+            Self { published: record.get("value")?, basis: record.get("basis").unwrap_or(None) };
+        Ok(())
+    }
 }
 
 impl<B: Backend, U, V, T, O> Validate<B, U, V, T, O> {
@@ -63,14 +90,16 @@ impl<B: Backend, U, V, T, O> Validate<B, U, V, T, O> {
         data: impl IntoData<'static, T, Kind>,
         derive: impl FnMut(&U) -> Result<V, BoxError> + 'static,
     ) -> Self {
+        let data = data.into_data();
         Self {
             evaluator,
-            data: Some(data.into_data()),
+            basis: describe_items(&data),
+            data: Some(data),
             derive: Box::new(derive),
             name: "val".into(),
             trigger: EPOCH_COMPLETED.into(),
             limit: Limit::epochs(1),
-            published: Plain(None),
+            history: History::default(),
             is_restored: false,
         }
     }
@@ -99,10 +128,12 @@ impl<B: Backend, U, V, T, O> Validate<B, U, V, T, O> {
         Self { name: name.into(), ..self }
     }
 
-    /// Evaluates `batches` batches each time, as endless data needs.
+    /// Evaluates at most `batches` batches each time, as endless data needs. No item comes twice.
     #[must_use]
     pub fn batches(self, batches: u64) -> Self {
-        Self { limit: self.limit.epoch_length(batches), ..self }
+        let all = self.data.as_ref().map_or(self.basis, describe_batches);
+        let basis = format!("{batches} batches of {all}");
+        Self { limit: self.limit.epoch_length(batches), basis, ..self }
     }
 
     /// The evaluator, as its latest run left it.
@@ -112,6 +143,23 @@ impl<B: Backend, U, V, T, O> Validate<B, U, V, T, O> {
 
     fn prefix(&self) -> String {
         format!("{}/", self.name)
+    }
+
+    /// Tells those who compare the metrics over time on what data they are measured.
+    fn publish_basis<Batch, Output>(&mut self, cx: &mut Cx<'_, B, U, Batch, Output>) -> Result<()> {
+        let basis = all_gather(cx.communicator(), "validation data", &self.basis)?.swap_remove(0);
+        set_metrics_basis(cx, &self.prefix(), &basis);
+        let before = self.history.basis.replace(basis.clone());
+        if let Some(before) =
+            before.filter(|before| *before != basis && cx.communicator().rank() == 0)
+        {
+            warning!(
+                "the validation `{}` ran on {before}, and now runs on {basis}; best scores and \
+                 counts of patience start afresh",
+                self.name
+            );
+        }
+        Ok(())
     }
 }
 
@@ -131,7 +179,11 @@ impl<B: Backend, U, V, T, O, TrainBatch, TrainOutput> Attachment<B, U, TrainBatc
     }
 
     fn state(&mut self) -> Option<&mut dyn Persist> {
-        Some(&mut self.published)
+        Some(&mut self.history)
+    }
+
+    fn resume(&mut self, cx: &mut Cx<'_, B, U, TrainBatch, TrainOutput>) -> Result<()> {
+        self.publish_basis(cx)
     }
 
     fn start(
@@ -141,9 +193,25 @@ impl<B: Backend, U, V, T, O, TrainBatch, TrainOutput> Attachment<B, U, TrainBatc
     ) -> Result<()> {
         self.is_restored = start == Start::Restored;
         if start == Start::Fresh {
-            *self.published = None;
+            self.history = History::default();
         }
-        announce_metrics(cx, &self.prefix(), self.published.is_none());
+        announce_metrics(cx, &self.prefix(), self.history.published.is_none());
+        self.publish_basis(cx)
+    }
+
+    fn finish(
+        &mut self,
+        cx: &mut Cx<'_, B, U, TrainBatch, TrainOutput>,
+        outcome: Result<Outcome, &Error>,
+    ) -> Result<()> {
+        if self.history.published.is_none() && ends_training(cx, outcome) {
+            warning!(
+                "the validation `{}` never ran: the run ended at iteration {}, before its time; \
+                 see `every_iterations` and `on`",
+                self.name,
+                cx.iteration()
+            );
+        }
         Ok(())
     }
 
@@ -162,15 +230,16 @@ impl<B: Backend, U, V, T, O, TrainBatch, TrainOutput> Attachment<B, U, TrainBatc
         }?;
         ensure!(outcome != Outcome::Interrupted, "a validation cannot be interrupted");
         // One rank's share may well be empty.
-        let has_run = self.evaluator.state().iteration() > 0 || cx.communicator().size() > 1;
-        ensure!(has_run, "the validation's data is empty");
+        let have_run =
+            all_gather(cx.communicator(), "validation", &(self.evaluator.state().iteration() > 0))?;
+        ensure!(have_run.contains(&true), "the validation's data is empty");
 
         // A metric that has no value this time must not keep its last one.
-        for name in self.published.take().unwrap_or_default() {
+        for name in self.history.published.take().unwrap_or_default() {
             cx.remove_metric(&name);
         }
         let prefix = self.prefix();
-        let published = self.published.insert(Vec::new());
+        let published = self.history.published.insert(Vec::new());
         let metrics = self.evaluator.state().metrics();
         for (name, reading) in metrics.names().map(|name| (name, metrics.get(name))) {
             let name = format!("{prefix}{name}");

@@ -1,19 +1,23 @@
-use firebox_core::{Backend, Record, Result, Tensors};
+use firebox_core::internal::late;
+use firebox_core::internal::step_context::OpenGroup;
+use firebox_core::operands::sum_dtype;
+use firebox_core::{Backend, Record, Result, Role, Tensor, Tensors};
 
 /// The weighted mean of the gradients of a group of batches.
 ///
 /// It is kept as a mean, not a sum, so a group of one costs nothing and a group that is cut short
-/// needs no correction.
+/// needs no correction. From the second batch on it is in `f32` or wider.
 #[derive(Debug)]
 pub(crate) struct Accumulator<B: Backend> {
     pub(crate) mean: Tensors<B::Tensor>,
     pub(crate) weight: f64,
     pub(crate) batches: u64,
+    open: Option<OpenGroup>,
 }
 
 impl<B: Backend> Default for Accumulator<B> {
     fn default() -> Self {
-        Self { mean: Tensors::new(), weight: 0.0, batches: 0 }
+        Self { mean: Tensors::new(), weight: 0.0, batches: 0, open: None }
     }
 }
 
@@ -32,14 +36,18 @@ impl<B: Backend> Accumulator<B> {
         if self.weight > 0.0 {
             let (old_share, new_share) = (self.weight / total, weight / total);
             for (path, new) in &mut gradients {
+                let wide = widened(backend, new)?;
                 *new = match self.mean.get(path) {
-                    Some(old) => backend.axpby(old_share, old, new_share, new)?,
-                    None => backend.axpby(0.0, new, new_share, new)?,
+                    Some(old) => {
+                        backend.axpby(old_share, &widened(backend, old)?, new_share, &wide)?
+                    }
+                    None => backend.axpby(0.0, &wide, new_share, &wide)?,
                 };
             }
             for (path, old) in &self.mean {
                 if !gradients.contains_key(path) {
-                    gradients.insert(path.clone(), backend.axpby(old_share, old, 0.0, old)?);
+                    let old = widened(backend, old)?;
+                    gradients.insert(path.clone(), backend.axpby(old_share, &old, 0.0, &old)?);
                 }
             }
         }
@@ -47,8 +55,20 @@ impl<B: Backend> Accumulator<B> {
         Ok(())
     }
 
+    /// Lets the engine of this thread notice if the run ends before the group is applied.
+    pub(crate) fn leave_open(&mut self) {
+        self.open = Some(OpenGroup::begin());
+    }
+
+    /// There is no mean without any weight.
+    pub(crate) fn into_mean(self) -> Option<Tensors<B::Tensor>> {
+        (self.weight > 0.0).then_some(self.mean)
+    }
+
     pub(crate) fn save(&self, backend: &B) -> Result<Record> {
-        let record = Record::new().with_tensors(backend.read_named(self.mean.clone())?);
+        let record = Record::new()
+            .with_role(Role::Gradient)
+            .with_tensors(late::read(backend, self.mean.clone())?);
         record.with("weight", &self.weight)?.with("batches", &self.batches)
     }
 
@@ -67,6 +87,11 @@ impl<B: Backend> Accumulator<B> {
         }
         Ok(loaded)
     }
+}
+
+/// `x` in the type in which it is added up over steps. Half precision would lose the small terms.
+pub(crate) fn widened<B: Backend>(backend: &B, x: &B::Tensor) -> Result<B::Tensor> {
+    backend.cast(x, sum_dtype(x.dtype()))
 }
 
 #[cfg(test)]

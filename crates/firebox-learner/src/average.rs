@@ -1,8 +1,10 @@
-use firebox_core::{Backend, Model, Persist, Record, Result, Tensors, ensure};
+use firebox_core::internal::late;
+use firebox_core::{Backend, Model, Persist, Record, Result, Role, Tensors, ensure};
 
 use crate::Schedule;
+use crate::accumulator::widened;
 
-/// An exponential moving average of a model's trainable parameters.
+/// An exponential moving average of a model's trainable parameters, in `f32` or wider.
 pub(crate) struct Average<B: Backend> {
     backend: B,
     decay: Box<dyn Schedule>,
@@ -35,8 +37,9 @@ impl<B: Backend> Average<B> {
         // A parameter that has been frozen since stays in the average, which goes on toward it.
         parameters.retain(|path, _| trainable.contains(path) || self.parameters.contains_key(path));
         for (path, new) in parameters {
+            let (backend, new) = (&self.backend, widened(&self.backend, &new)?);
             let mixed = match self.parameters.get(&path) {
-                Some(old) => self.backend.axpby(decay, old, 1.0 - decay, &new)?,
+                Some(old) => backend.axpby(decay, &widened(backend, old)?, 1.0 - decay, &new)?,
                 None => new,
             };
             self.parameters.insert(path, mixed);
@@ -47,7 +50,8 @@ impl<B: Backend> Average<B> {
 
 impl<B: Backend> Persist for Average<B> {
     fn save(&self) -> Result<Record> {
-        Ok(Record::new().with_tensors(self.backend.read_named(self.parameters.clone())?).shared())
+        let parameters = late::read(&self.backend, self.parameters.clone())?;
+        Ok(Record::new().with_role(Role::Average).with_tensors(parameters).shared())
     }
 
     fn load(&mut self, record: &Record) -> Result<()> {

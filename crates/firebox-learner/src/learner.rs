@@ -1,8 +1,10 @@
 use std::fmt;
 
+use firebox_core::internal::scope;
+use firebox_core::internal::step_context;
 use firebox_core::{
-    Backend, Context, Model, Persist, Record, Result, TensorOf, Tensors, Weights, bail, ensure,
-    scope,
+    Backend, Context, Model, Persist, Record, Result, Role, Tensor, TensorOf, Tensors, Weights,
+    bail, ensure,
 };
 use firebox_dist::{Communicator, World};
 
@@ -81,7 +83,7 @@ impl<M: Model> Learner<M> {
     /// Keeps an exponential moving average of the trainable parameters, for
     /// [`averaged`](Self::averaged). It starts as the parameters after the first update, and keeps
     /// `decay` of itself at each later one. That is a number from 0 to 1, or a [`Schedule`] over the
-    /// updates.
+    /// updates. The average is kept in `f32` or wider.
     ///
     /// ```
     /// use firebox_core::{Host, Weights, testing::LineModel};
@@ -111,16 +113,20 @@ impl<M: Model> Learner<M> {
         {
             let _scope = scope::enter(scope::BACKWARD);
             let gradients = self.model.backward(loss)?;
-            self.pending.mix(self.model.backend(), gradients, self.batch_weight)?;
+            let weight = if step_context::is_filler() { 0.0 } else { self.batch_weight };
+            self.pending.mix(self.model.backend(), gradients, weight)?;
         }
         self.pending.batches += 1;
         if self.pending.batches >= self.group_size {
             self.flush()?;
+        } else {
+            self.pending.leave_open();
         }
         Ok(value)
     }
 
-    /// Updates the model with the gradients gathered so far, if there are any.
+    /// Updates the model with the gradients gathered so far. Batches without any weight, as those
+    /// of only padding are, make no update.
     pub fn flush(&mut self) -> Result<()> {
         if self.pending.batches == 0 {
             return Ok(());
@@ -135,11 +141,9 @@ impl<M: Model> Learner<M> {
             );
         }
         let decay = self.average.as_mut().map(|average| average.decay(self.updates)).transpose()?;
-        let communicator = self.communicator()?;
-        let pending = std::mem::take(&mut self.pending);
-        let mut gradients = match communicator {
-            Some(communicator) => ranks::average(&self.model, &communicator, pending)?,
-            None => pending.mean,
+        let Some(mut gradients) = self.take_gradients()? else {
+            // The model hears of each group, but the schedule and the average stand still.
+            return self.model.step(rate, Tensors::new());
         };
 
         let _scope = scope::enter(scope::OPTIMIZER);
@@ -160,8 +164,31 @@ impl<M: Model> Learner<M> {
         }
     }
 
+    /// The mean over the group and the ranks, unless none of their batches had any weight.
+    fn take_gradients(&mut self) -> Result<Option<Tensors<TensorOf<M>>>> {
+        let communicator = self.communicator()?;
+        let pending = std::mem::take(&mut self.pending);
+        let mean = match communicator {
+            Some(communicator) => ranks::average(&self.model, &communicator, pending)?,
+            None if self.group_size == 1 => return Ok(pending.into_mean()),
+            None => pending.into_mean(),
+        };
+        mean.map(|mean| self.in_types_of_weights(mean)).transpose()
+    }
+
+    /// Sums are kept in `f32` or wider, but an optimizer takes the type of each parameter.
+    fn in_types_of_weights(&self, wide: Tensors<TensorOf<M>>) -> Result<Tensors<TensorOf<M>>> {
+        let weights = self.model.weights()?;
+        let round = |(path, tensor): (String, TensorOf<M>)| {
+            let dtype = weights.get(&path).unwrap_or(&tensor).dtype();
+            Ok((path, self.model.backend().cast(&tensor, dtype)?))
+        };
+        wide.into_iter().map(round).collect()
+    }
+
     /// Sets how much the next batches count, usually by their number of samples. The default is 1.
-    /// A step whose loss is a mean over tokens can set their number here.
+    /// A step whose loss is a mean over tokens can set their number here. A filler counts nothing,
+    /// whatever is set.
     pub fn set_batch_weight(&mut self, weight: usize) {
         self.batch_weight = weight as f64;
     }
@@ -171,9 +198,7 @@ impl<M: Model> Learner<M> {
         self.rate_factor = factor;
     }
 
-    /// Runs `trial` with `rates` as the schedule, and then puts the learner back as it was.
-    #[doc(hidden)]
-    pub fn try_out<V>(
+    pub(crate) fn try_out<V>(
         &mut self,
         rates: impl Schedule + 'static,
         trial: impl FnOnce(&mut Self) -> Result<V>,
@@ -200,9 +225,7 @@ impl<M: Model> Learner<M> {
         Ok(())
     }
 
-    /// Gives every rank the buffers of rank 0, such as BatchNorm's statistics.
-    #[doc(hidden)]
-    pub fn share_buffers(&mut self) -> Result<()> {
+    pub(crate) fn share_buffers(&mut self) -> Result<()> {
         let Some(communicator) = self.communicator()? else { return Ok(()) };
         let trainable = self.model.trainable();
         ranks::broadcast(&mut self.model, &communicator, |path| !trainable.contains(path))
@@ -242,7 +265,7 @@ impl<M: Model> Learner<M> {
             bail!("this learner keeps no average of its weights: add `.average(decay)`");
         };
         let mut copy = self.model.eval();
-        copy.replace_weights(average.parameters().clone())?;
+        copy.replace_weights(self.in_types_of_weights(average.parameters().clone())?)?;
         Ok(copy)
     }
 
@@ -314,9 +337,10 @@ impl<M: Model> Persist for Learner<M> {
             None => Record::new(),
         };
         record
-            .with_child("model", self.model.save()?.shared())
+            .with_child("model", self.model.save()?.with_role(Role::Weight).shared())
             .with_child("pending", self.pending.save(self.model.backend())?)
             .with("group_size", &self.group_size)?
+            .with("batch_weight", &self.batch_weight)?
             .with("updates", &self.updates)?
             .with("rate_factor", &self.rate_factor)?
             .with("last_rate", &self.last_rate)
@@ -326,24 +350,39 @@ impl<M: Model> Persist for Learner<M> {
         self.load_from_ranks(&[record], 0)
     }
 
+    fn check_loadable(&self, record: &Record) -> Result<()> {
+        self.check_settings(record)?;
+        record.check_part("model", &self.model)
+    }
+
     fn load_from_ranks(&mut self, records: &[&Record], rank: usize) -> Result<()> {
         let Some(first) = records.first() else { bail!("there is no saved state") };
-        let (saved, held): (u64, _) = (first.get("group_size")?, self.group_size);
-        ensure!(saved == held, "it accumulated gradients over {saved} batches, not {held}");
-        ensure!(
-            self.average.is_none() || first.children().contains_key("average"),
-            "it kept no average of the weights"
-        );
+        self.check_settings(first)?;
         first.load_part("model", &mut self.model)?;
         if let Some(average) = &mut self.average {
             first.load_part("average", average)?;
         }
         let pending: Vec<_> = records.iter().map(|r| r.child("pending")).collect::<Result<_>>()?;
         self.pending = Accumulator::load(self.model.backend(), &pending, rank)?;
+        // Format 1 lacks it.
+        self.batch_weight =
+            records.get(rank).unwrap_or(first).get("batch_weight").unwrap_or(self.batch_weight);
         self.updates = first.get("updates")?;
         self.rate_factor = first.get("rate_factor")?;
         self.last_rate = first.get("last_rate")?;
         self.gradients = None;
+        Ok(())
+    }
+}
+
+impl<M: Model> Learner<M> {
+    fn check_settings(&self, record: &Record) -> Result<()> {
+        let (saved, held): (u64, _) = (record.get("group_size")?, self.group_size);
+        ensure!(saved == held, "it accumulated gradients over {saved} batches, not {held}");
+        ensure!(
+            self.average.is_none() || record.children().contains_key("average"),
+            "it kept no average of the weights"
+        );
         Ok(())
     }
 }

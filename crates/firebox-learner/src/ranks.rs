@@ -3,9 +3,11 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::{Div, Mul};
 
+use firebox_core::internal::chunks::chunks;
+use firebox_core::operands::sum_dtype;
 use firebox_core::{
-    Backend, Context, DType, Element, HostTensor, Model, Record, Result, Tensor, TensorOf, Tensors,
-    bail, ensure,
+    Backend, DType, Element, HostTensor, Model, Record, Result, Tensor, TensorOf, Tensors, bail,
+    ensure,
 };
 use firebox_dist::{Communicator, Summand};
 
@@ -22,17 +24,40 @@ pub(crate) fn broadcast<M: Model>(
 ) -> Result<()> {
     let mut weights = model.weights()?;
     weights.retain(|path, _| wanted(path));
-    if communicator.rank() == 0 {
-        let record = Record::new().with_tensors(model.backend().read_named(weights)?);
-        return communicator.broadcast("weights", record.to_bytes()?).map(drop);
+    let layout = |(path, tensor): (&String, &TensorOf<M>)| {
+        (path.clone(), tensor.dtype(), tensor.shape().to_vec())
+    };
+    let own = Vec::from_iter(weights.iter().map(layout));
+    let first =
+        communicator.broadcast("weights", Record::new().with("layout", &own)?.to_bytes()?)?;
+    let first: Vec<(String, DType, Vec<usize>)> = Record::from_bytes(&first)?.get("layout")?;
+    let mut pairs = first.iter().zip(&own);
+    if let Some(((path, dtype, shape), (own_path, own_dtype, own_shape))) =
+        pairs.find(|(a, b)| a != b)
+    {
+        bail!(
+            "this rank's model is not that of rank 0: it has `{own_path}`, {own_dtype}{own_shape:?}, \
+             in place of `{path}`, {dtype}{shape:?}"
+        );
     }
-    let record = Record::from_bytes(&communicator.broadcast("weights", Vec::new())?)?;
-    ensure!(record.tensors().keys().eq(weights.keys()), "this rank's model is not that of rank 0");
-    let weights = model.backend().upload_named(record.tensors())?;
-    model.replace_weights(weights).context(|| "this rank's model is not that of rank 0")
+    ensure!(first.len() == own.len(), "this rank's model is not that of rank 0");
+
+    // In parts, since a message is copied several times on its way.
+    for chunk in chunks(weights) {
+        if communicator.rank() == 0 {
+            let message =
+                Record::new().with_tensors(model.backend().read_named(chunk)?).to_bytes()?;
+            communicator.broadcast("weights", message)?;
+        } else {
+            let record = Record::from_bytes(&communicator.broadcast("weights", Vec::new())?)?;
+            model.replace_weights(model.backend().upload_named(record.tensors())?)?;
+        }
+    }
+    Ok(())
 }
 
-/// The mean of all ranks' gradients, each weighted by its samples.
+/// The mean of all ranks' gradients, each weighted by its samples, in `f32` or wider. There is none
+/// if no rank has any weight.
 ///
 /// Every trainable parameter has its place in a bucket, with or without a gradient, and the weights
 /// travel in the buckets too. So the ranks need not meet first, and a bucket is one collective.
@@ -40,7 +65,7 @@ pub(crate) fn average<M: Model>(
     model: &M,
     communicator: &Communicator,
     own: Accumulator<M::Backend>,
-) -> Result<Tensors<TensorOf<M>>> {
+) -> Result<Option<Tensors<TensorOf<M>>>> {
     let (backend, mut gradients) = (model.backend(), own.mean);
     let slots = slots(model, &gradients)?;
     // Ranks that train different parameters must not add them up, even if the sizes fit.
@@ -55,13 +80,14 @@ pub(crate) fn average<M: Model>(
         let bucket = Bucket { slots, gradients, weight: own.weight };
         means.append(&mut backend.upload_named(&bucket.average(communicator, &label)?)?);
     }
-    Ok(means)
+    Ok((!means.is_empty()).then_some(means))
 }
 
 /// The place of one parameter's gradient.
 #[derive(Hash)]
 struct Slot {
     path: String,
+    /// The type of the sum.
     dtype: DType,
     shape: Vec<usize>,
 }
@@ -71,7 +97,6 @@ impl Slot {
         self.shape.iter().product()
     }
 
-    /// All narrower types are added as `f32`.
     fn is_wide(&self) -> bool {
         self.dtype == DType::F64
     }
@@ -82,7 +107,9 @@ fn slots<M: Model>(model: &M, gradients: &Tensors<TensorOf<M>>) -> Result<Vec<Sl
     let has_all = trainable.iter().all(|path| gradients.contains_key(path));
     let weights = if has_all { Tensors::new() } else { model.weights()? };
     let slot = |path: String| match gradients.get(&path).or(weights.get(&path)) {
-        Some(like) => Ok(Slot { dtype: like.dtype(), shape: like.shape().to_vec(), path }),
+        Some(like) => {
+            Ok(Slot { dtype: sum_dtype(like.dtype()), shape: like.shape().to_vec(), path })
+        }
         None => bail!("the model calls `{path}` trainable, but has no such parameter"),
     };
     let mut slots = trainable.into_iter().map(slot).collect::<Result<Vec<_>>>()?;
@@ -155,8 +182,7 @@ impl Bucket<'_> {
             // A gradient of zero is not the same as none: momentum and decay would act on it.
             if holders != zero {
                 let mean = sums.iter().map(|&sum| sum / total).collect();
-                let mean = HostTensor::new(slot.shape.clone(), mean)?;
-                means.insert(slot.path.clone(), convert(mean, slot.dtype)?);
+                means.insert(slot.path.clone(), HostTensor::new(slot.shape.clone(), mean)?);
             }
         }
         Ok(means)

@@ -20,6 +20,9 @@
 //! # Ok::<(), firebox_core::Error>(())
 //! ```
 
+// These macros panic if their stream is closed or full.
+#![warn(clippy::print_stderr, clippy::print_stdout)]
+
 mod aggregation;
 mod built_in;
 mod collection;

@@ -192,3 +192,13 @@ fn bad_label(role: &str, index: usize, value: f64, classes: usize) -> Error {
     let kind = if value.is_finite() { LabelOutOfRange } else { NonFinite };
     kind.because(format_args!("element {index} of the {role} is {value}, not in 0..{classes}"))
 }
+
+impl Input {
+    /// Each element of the predictions with that of the targets.
+    ///
+    /// Fails unless the batch is two tensors of one shape, with no NaN or infinity.
+    pub fn pairs(&self) -> Result<impl ExactSizeIterator<Item = (f64, f64)> + use<>> {
+        let (predictions, targets) = finite_pair(self)?;
+        Ok(predictions.into_iter().zip(targets))
+    }
+}

@@ -1,7 +1,7 @@
 use firebox_core::{Backend, DType, Error, HostTensor, Result, Tensor};
 
+use crate::ErrorKind;
 use crate::error::require;
-use crate::{ErrorKind, check};
 
 /// One batch for a metric: a short list of tensors or texts, usually predictions and then targets.
 ///
@@ -203,14 +203,6 @@ impl Input {
             Some(Part::Device(tensor) | Part::Host(tensor)) => Ok(tensor),
             _ => Err(expected("a tensor", index)),
         }
-    }
-
-    /// Each element of the predictions with that of the targets.
-    ///
-    /// Fails unless the batch is two tensors of one shape, with no NaN or infinity.
-    pub fn pairs(&self) -> Result<impl ExactSizeIterator<Item = (f64, f64)> + use<>> {
-        let (predictions, targets) = check::finite_pair(self)?;
-        Ok(predictions.into_iter().zip(targets))
     }
 
     /// A number from [`with_count`](Self::with_count), or one that the device has counted.

@@ -32,6 +32,9 @@
 //! | Averages | [`Mean`], [`GeometricMean`], [`RunningAverage`] |
 //! | Your own | [`MeanOf`], [`Metric::map`], [`Metric::zip`], [`Metric::derive`], or implement [`Metric`] |
 
+// These macros panic if their stream is closed or full.
+#![warn(clippy::print_stderr, clippy::print_stdout)]
+
 // What all metrics are made of.
 mod argmax;
 mod builtin;
@@ -67,7 +70,7 @@ pub use classification::{
     Normalize, Precision, PrecisionRecallCurve, Recall, RocAuc, RocCurve, Task, TopKAccuracy,
 };
 pub use clustering::{CalinskiHarabasz, DaviesBouldin, Silhouette};
-pub use derived::{Derived, Zip};
+pub use derived::formula::{Derived, Zip};
 pub use detection::{DetectionMap, Detections, GroundTruth};
 pub use distribution::{Entropy, InceptionScore, JsDivergence, KlDivergence, MutualInformation};
 pub use error::{ErrorKind, MetricError};

@@ -1,6 +1,7 @@
 use firebox_core::{Backend, Persist, Result, Value};
 
-use crate::{Derived, Input, Zip, derived};
+use crate::derived::formula;
+use crate::{Derived, Input, Zip};
 
 /// A formula with its totals, which live in main memory. A [`Meter`](crate::Meter) updates it.
 ///
@@ -111,7 +112,7 @@ pub trait Metric: Clone + Persist {
 
     /// A metric that is one number of this one's list, such as one class's recall.
     fn element(self, index: usize) -> Derived<Self> {
-        self.derive(move |value| derived::element(&value, index))
+        self.derive(move |value| formula::element(&value, index))
     }
 
     /// A metric that gives each batch to this one and `other`, and combines their values number by
@@ -129,6 +130,6 @@ pub trait Metric: Clone + Persist {
         other: M,
         formula: impl Fn(f64, f64) -> f64 + Send + Sync + 'static,
     ) -> Zip<Self, M> {
-        Zip::new(self, other, formula)
+        Zip::new(format!("{} with {}", self.name(), other.name()), self, other, formula)
     }
 }

@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use firebox_core::internal::safetensors;
+use firebox_core::internal::late::fetch_all;
+use firebox_core::internal::safetensors::TensorFile;
 use firebox_core::{Context, Result, Tensor, TensorOf, Weights, ensure};
 
 use crate::record::{Options, Profiler, Role, log_as};
@@ -45,7 +46,8 @@ impl<W: Weights> Program<W> {
     }
 
     fn load(mut model: W, file: Vec<u8>, options: Options) -> Result<Self> {
-        let weights = safetensors::parse(file).context(|| "the weights are no safetensors file")?;
+        let file = TensorFile::open(std::io::Cursor::new(file));
+        let weights = fetch_all(file.context(|| "the weights are no safetensors file")?.tensors)?;
         model.load_weights(&weights)?;
         Ok(Self::new(model, options))
     }

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::fmt;
 use std::time::Duration;
 
+use firebox_core::internal::scope::DATA;
 use firebox_core::internal::text::printable;
-use firebox_core::scope::DATA;
 
 use crate::etdump::{Dropped, EtDump, TimedScope};
 

@@ -4,6 +4,7 @@
 //! goes on.
 
 use std::collections::BTreeSet;
+use std::io::{Write, stdout};
 use std::path::PathBuf;
 
 use burn::nn::attention::generate_autoregressive_mask;
@@ -147,8 +148,9 @@ fn main() -> firebox::Result<()> {
     }
 
     let model = trainer.user().eval();
+    write_weights(out.join("weights.safetensors"), &model.read_weights()?)?;
     let mut sample = held_out[..CONTEXT].to_vec();
     model.module().continue_text(&mut sample, 120, &device);
-    println!("{}", String::from_iter(sample.iter().map(|&code| alphabet[code as usize])));
-    write_weights(out.join("weights.safetensors"), &model.read_weights()?)
+    let sample = String::from_iter(sample.iter().map(|&code| alphabet[code as usize]));
+    Ok(writeln!(stdout(), "{sample}")?)
 }

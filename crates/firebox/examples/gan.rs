@@ -3,6 +3,7 @@
 //! `cargo run --release --example gan`. Kill it at any moment; the same command goes on.
 
 use std::f64::consts::TAU;
+use std::io::{Write, stdout};
 use std::path::PathBuf;
 
 use burn::nn::{Linear, LinearConfig};
@@ -113,6 +114,7 @@ fn main() -> firebox::Result<()> {
     if engine.run(circle, Limit::iterations(steps))? == Outcome::Interrupted {
         return Ok(());
     }
-    println!("{}", engine.state().metrics());
-    write_weights(out.join("weights.safetensors"), &engine.user().generator.model().read_weights()?)
+    let generator = engine.user().generator.model();
+    write_weights(out.join("weights.safetensors"), &generator.read_weights()?)?;
+    Ok(writeln!(stdout(), "{}", engine.state().metrics())?)
 }

@@ -34,6 +34,9 @@
 //! 0.22. `burn021-ndarray` and `burn021-wgpu` bring `burn021` for Burn 0.21. `mpi` connects ranks,
 //! and `mlflow` adds that logger.
 
+// These macros panic if their stream is closed or full.
+#![warn(clippy::print_stderr, clippy::print_stdout)]
+
 #[cfg(doctest)]
 mod manual;
 
@@ -45,7 +48,7 @@ pub use firebox_burn as burn;
 pub use firebox_burn021 as burn021;
 pub use firebox_core::{
     Backend, BoxError, Context, DType, Distance, Element, Error, Host, HostTensor, Model, Persist,
-    Plain, Record, Result, Tensor, TensorOf, Tensors, Value, Weights, bail, ensure, operands,
+    Plain, Record, Result, Role, Tensor, TensorOf, Tensors, Value, Weights, bail, ensure, operands,
     persist_fields,
 };
 pub use firebox_data::{Dataset, Loader};

@@ -2,15 +2,17 @@
 
 use burn::module::Param;
 use burn::nn::{
-    BatchNorm, BatchNormConfig, Dropout, DropoutConfig, Linear, LinearConfig, LinearLayout,
+    BatchNorm, BatchNormConfig, Dropout, DropoutConfig, Initializer, Linear, LinearConfig,
+    LinearLayout,
 };
-use burn::optim::AdamConfig;
+use burn::optim::{AdamConfig, SgdConfig};
 use burn::prelude::*;
 use burn::tensor::Distribution;
 use firebox::burn::{Burn, BurnModel};
 use firebox::{Backend, HostTensor, Weights};
 
 use crate::Subject;
+use crate::pairs::{Pairs, Shape};
 
 #[derive(Module, Debug)]
 pub(crate) struct Net {
@@ -70,15 +72,49 @@ impl Subject for OnDevice {
     }
 }
 
+#[derive(Module, Debug)]
+pub(crate) struct Pair {
+    a: Param<Tensor<1>>,
+    b: Param<Tensor<1>>,
+}
+
+impl Pairs for OnDevice {
+    type Pair = BurnModel<Pair>;
+
+    fn pair(&self, shape: Shape) -> Self::Pair {
+        let zero = || Initializer::Zeros.init([1], &self.0);
+        let (one, other): (Param<Tensor<1>>, _) = (zero(), zero());
+        let (a, b) = match shape {
+            Shape::Tied => (one.clone(), one),
+            Shape::FrozenClone => {
+                let drawn = one.map(|value| value);
+                (drawn.clone().set_require_grad(false), drawn)
+            }
+            Shape::HalfFrozen => (one, other.set_require_grad(false)),
+            Shape::Apart => (one, other),
+        };
+        BurnModel::new(Pair { a, b }, SgdConfig::new().init()).unwrap()
+    }
+
+    fn pair_loss(pair: &Self::Pair, of_a: f64, of_b: f64) -> Tensor<1> {
+        pair.module().a.val() * of_a + pair.module().b.val() * of_b
+    }
+
+    fn set_b_trains(pair: &mut Self::Pair, trains: bool) {
+        pair.map_module(|Pair { a, b }| Pair { a, b: b.set_require_grad(trains) });
+    }
+}
+
 #[cfg(feature = "flex")]
 mod on_flex {
     use burn::data::dataloader::batcher::Batcher;
     use burn::data::dataset::InMemDataset;
     use burn::module::{Lora, ParamGroup};
     use burn::optim::momentum::MomentumConfig;
-    use burn::optim::{SgdConfig, lr_scheduler};
+    use burn::optim::{self, GradientsParams, ModuleOptimizer, lr_scheduler};
+    use burn::tensor::FloatDType;
     use firebox::burn::{BurnTensor, loader};
-    use firebox::{Engine, Learner, Limit, Model, Persist, schedule};
+    use firebox::{DType, Engine, Learner, Limit, Model, Persist, schedule};
 
     use super::*;
 
@@ -176,6 +212,82 @@ mod on_flex {
             assert_eq!(loaded.read_weights().unwrap(), after);
             assert_eq!(after["layers.0.weight"], before["layers.0.weight"]);
             assert!(saved.trainable().iter().any(|path| after[path] != before[path]));
+        });
+    }
+
+    #[test]
+    fn each_optimizer_resumes_in_each_float_type() {
+        let momentum = Some(MomentumConfig::new());
+        let optimizers: [(_, ModuleOptimizer); 12] = [
+            ("plain SGD", SgdConfig::new().init()),
+            ("SGD", SgdConfig::new().with_momentum(momentum).init()),
+            ("Adam", AdamConfig::new().with_amsgrad(true).init()),
+            ("fused Adam", firebox::burn::fused_adam(&AdamConfig::new())),
+            ("AdamW", optim::AdamWConfig::new().init()),
+            ("AdaGrad", optim::AdaGradConfig::new().init()),
+            ("Adafactor", optim::AdafactorConfig::new().init()),
+            ("Adan", optim::AdanConfig::new().init()),
+            ("Lamb", optim::LambConfig::new().init()),
+            ("Lion", optim::LionConfig::new().init()),
+            ("Muon", optim::MuonConfig::new().init()),
+            ("RMSProp", optim::RmsPropConfig::new().with_centered(true).init()),
+        ];
+        check(|subject| {
+            for (dtype, burns) in [
+                (DType::F32, FloatDType::F32),
+                (DType::F16, FloatDType::F16),
+                (DType::BF16, FloatDType::BF16),
+                (DType::F64, FloatDType::F64),
+            ] {
+                for (case, optimizer) in &optimizers {
+                    let new = || {
+                        let weight = Tensor::<2>::from_data([[1.0, -2.0], [0.5, 3.0]], &subject.0);
+                        BurnModel::new(Param::from_tensor(weight.cast(burns)), optimizer.clone())
+                            .unwrap()
+                    };
+                    crate::pairs::check_resumes(dtype, case, new, |model| {
+                        model.module().val().square().sum()
+                    });
+                }
+            }
+        });
+    }
+
+    #[test]
+    fn steps_are_burns_own_with_groups_by_path_and_state_from_before() {
+        check(|subject| {
+            let by_path = ParamGroup::from_predicate("layers.1");
+            let mut optimizer =
+                AdamConfig::new().init().with_group(by_path, SgdConfig::new().build(), None);
+            let bare_step = |optimizer: &mut ModuleOptimizer, net: Net| {
+                subject.0.seed(5);
+                let gradients = subject.module_loss(&net, 0).backward();
+                let gradients = GradientsParams::from_grads(gradients, &net);
+                optimizer.step(0.1, net, gradients)
+            };
+            let net = bare_step(&mut optimizer, subject.model(0).into_module());
+            let mut model = BurnModel::new(net.valid().train(), optimizer.clone()).unwrap();
+            let net = bare_step(&mut optimizer, model.module().valid().train());
+            step(subject, &mut model);
+            let bare = firebox::burn::BurnModule::new(net).unwrap();
+            assert_eq!(model.read_weights().unwrap(), bare.read_weights().unwrap());
+        });
+    }
+
+    #[test]
+    fn a_load_freezes_dropout_and_statistics_as_the_saved_run_had() {
+        check(|subject| {
+            let [mut saved, mut loaded] = [0, 0].map(|seed| subject.model(seed));
+            step(subject, &mut saved);
+            saved.map_module(|net| Net {
+                norm: net.norm.freeze(),
+                dropout: net.dropout.freeze(),
+                ..net
+            });
+            loaded.load(&saved.save().unwrap()).unwrap();
+            step(subject, &mut saved);
+            step(subject, &mut loaded);
+            assert_eq!(loaded.read_weights().unwrap(), saved.read_weights().unwrap());
         });
     }
 

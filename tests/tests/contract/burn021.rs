@@ -4,15 +4,19 @@
 use ::burn021 as burn;
 use burn::backend::Autodiff;
 use burn::module::Param;
-use burn::nn::{BatchNorm, BatchNormConfig, Dropout, DropoutConfig, Linear, LinearConfig};
+use burn::nn::{
+    BatchNorm, BatchNormConfig, Dropout, DropoutConfig, Initializer, Linear, LinearConfig,
+    LinearLayout,
+};
 use burn::optim::adaptor::OptimizerAdaptor;
-use burn::optim::{Adam, AdamConfig};
+use burn::optim::{Adam, AdamConfig, Sgd, SgdConfig};
 use burn::prelude::*;
 use burn::tensor::Distribution;
 use firebox::burn021::{Burn, BurnModel};
-use firebox::{Backend as _, HostTensor};
+use firebox::{Backend as _, HostTensor, Weights};
 
 use crate::Subject;
+use crate::pairs::{Pairs, Shape};
 
 #[derive(Module, Debug)]
 pub(crate) struct Net<B: Backend> {
@@ -26,7 +30,10 @@ pub(crate) struct Net<B: Backend> {
 
 impl<B: Backend> Net<B> {
     fn new(device: &B::Device) -> Self {
-        let layers = [LinearConfig::new(3, 4).with_bias(false), LinearConfig::new(4, 2)];
+        let layers = [
+            LinearConfig::new(3, 4).with_bias(false),
+            LinearConfig::new(4, 2).with_layout(LinearLayout::Col),
+        ];
         Self {
             layers: layers.map(|config| config.init(device)).into(),
             norm: BatchNormConfig::new(4).init(device),
@@ -77,16 +84,56 @@ impl<B: Backend> Subject for OnBackend<B> {
     }
 }
 
+#[derive(Module, Debug)]
+pub(crate) struct Pair<B: Backend> {
+    a: Param<Tensor<B, 1>>,
+    b: Param<Tensor<B, 1>>,
+}
+
+type WithSgd<B> = BurnModel<
+    Autodiff<B>,
+    Pair<Autodiff<B>>,
+    OptimizerAdaptor<Sgd<B>, Pair<Autodiff<B>>, Autodiff<B>>,
+>;
+
+impl<B: Backend> Pairs for OnBackend<B> {
+    type Pair = WithSgd<B>;
+
+    fn pair(&self, shape: Shape) -> Self::Pair {
+        let zero = || Initializer::Zeros.init([1], &self.0);
+        let (one, other): (Param<Tensor<Autodiff<B>, 1>>, _) = (zero(), zero());
+        let (a, b) = match shape {
+            Shape::Tied => (one.clone(), one),
+            Shape::FrozenClone => {
+                let drawn = one.map(|value| value);
+                (drawn.clone().set_require_grad(false), drawn)
+            }
+            Shape::HalfFrozen => (one, other.set_require_grad(false)),
+            Shape::Apart => (one, other),
+        };
+        BurnModel::new(Pair { a, b }, SgdConfig::new().init()).unwrap()
+    }
+
+    fn pair_loss(pair: &Self::Pair, of_a: f64, of_b: f64) -> Tensor<Autodiff<B>, 1> {
+        pair.module().a.val() * of_a + pair.module().b.val() * of_b
+    }
+
+    fn set_b_trains(pair: &mut Self::Pair, trains: bool) {
+        pair.map_module(|Pair { a, b }| Pair { a, b: b.set_require_grad(trains) });
+    }
+}
+
 #[cfg(feature = "burn021-ndarray")]
 mod on_ndarray {
     use firebox::burn021::loader;
-    use firebox::{Engine, Limit, Model, Persist};
+    use firebox::{DType, Engine, Limit, Model, Persist};
 
     use super::burn::backend::NdArray;
     use super::burn::data::dataloader::batcher::Batcher;
     use super::burn::data::dataset::InMemDataset;
-    use super::burn::optim::SgdConfig;
+    use super::burn::optim;
     use super::burn::optim::momentum::MomentumConfig;
+    use super::burn::tensor::FloatDType;
     use super::*;
 
     fn check(check: impl FnOnce(&OnBackend<NdArray>)) {
@@ -110,6 +157,36 @@ mod on_ndarray {
             let mut sgd = BurnModel::new(Net::<Autodiff<NdArray>>::new(&subject.0), sgd).unwrap();
             let error = sgd.load(&adam.save().unwrap()).unwrap_err().to_string();
             assert!(error.contains("another optimizer"), "{error}");
+        });
+    }
+
+    fn check_each_optimizer<B: Backend>(dtype: DType, burns: FloatDType) {
+        macro_rules! each {
+            ($($case:literal: $config:expr),+) => {$({
+                let new = || {
+                    let weight = Tensor::<Autodiff<B>, 2>::from_data([[1.0, -2.0], [0.5, 3.0]], &Default::default());
+                    BurnModel::<Autodiff<B>, _, _>::new(Param::from_tensor(weight.cast(burns)), $config.init()).unwrap()
+                };
+                crate::pairs::check_resumes(dtype, $case, new, |model| model.module().val().square().sum());
+            })+};
+        }
+        each!(
+            "plain SGD": SgdConfig::new(),
+            "SGD": SgdConfig::new().with_momentum(Some(MomentumConfig::new())),
+            "Adam": AdamConfig::new(),
+            "AdamW": optim::AdamWConfig::new(),
+            "AdaGrad": optim::AdaGradConfig::new(),
+            "Adan": optim::AdanConfig::new(),
+            "Muon": optim::MuonConfig::new(),
+            "RMSProp": optim::RmsPropConfig::new()
+        );
+    }
+
+    #[test]
+    fn each_optimizer_resumes_in_each_float_type() {
+        check(|_| {
+            check_each_optimizer::<NdArray>(DType::F32, FloatDType::F32);
+            check_each_optimizer::<NdArray>(DType::F64, FloatDType::F64);
         });
     }
 

@@ -10,6 +10,8 @@ mod burn021;
 mod fused_adam;
 mod learner;
 mod model;
+#[cfg(any(feature = "burn", feature = "burn021"))]
+mod pairs;
 mod tensors;
 
 use std::sync::{Mutex, PoisonError};
@@ -62,6 +64,8 @@ macro_rules! contract {
             tensors::each_type_and_rank_survives_a_round_trip,
             tensors::one_read_keeps_the_order_of_mixed_kinds,
             tensors::arithmetic_matches_the_host,
+            tensors::casts_match_the_host,
+            tensors::a_small_factor_scales_half_precision,
             tensors::non_finite_values_are_counted,
             tensors::reductions_along_an_axis_match_the_host,
             tensors::masked_and_broken_logits_match_the_host,
@@ -91,17 +95,45 @@ macro_rules! contract {
     };
 }
 
+/// What only an adapter for Burn can get wrong.
+#[cfg(any(feature = "burn", feature = "burn021"))]
+macro_rules! burn_contract {
+    ($backend:ident, $of_burn:ident, $subject:expr) => {
+        contract!($backend, $subject);
+        contract!(
+            $of_burn,
+            $subject,
+            [
+                tensors::a_long_sum_is_taken_in_parts_that_repeat,
+                pairs::tied_parameters_add_their_gradients_and_stay_tied,
+                pairs::a_frozen_clone_keeps_its_value,
+                pairs::a_resume_keeps_what_the_run_has_frozen_or_thawed,
+                pairs::a_program_that_freezes_otherwise_has_its_way_with_a_warning,
+                model::saved_tensors_say_what_they_are
+            ]
+        );
+    };
+}
+
 contract!(host, Some(Host::new()));
 #[cfg(feature = "flex")]
-contract!(flex, burn::OnDevice::open("flex"));
+burn_contract!(flex, flex_as_burn, burn::OnDevice::open("flex"));
 #[cfg(feature = "ndarray")]
-contract!(ndarray, burn::OnDevice::open("ndarray"));
+burn_contract!(ndarray, ndarray_as_burn, burn::OnDevice::open("ndarray"));
 #[cfg(feature = "wgpu")]
-contract!(wgpu, burn::OnDevice::open("wgpu"));
+burn_contract!(wgpu, wgpu_as_burn, burn::OnDevice::open("wgpu"));
 #[cfg(feature = "burn021-ndarray")]
-contract!(burn021_ndarray, burn021::OnBackend::<::burn021::backend::NdArray>::open());
+burn_contract!(
+    burn021_ndarray,
+    burn021_ndarray_as_burn,
+    burn021::OnBackend::<::burn021::backend::NdArray>::open()
+);
 #[cfg(feature = "burn021-wgpu")]
-contract!(burn021_wgpu, burn021::OnBackend::<::burn021::backend::Wgpu>::open());
+burn_contract!(
+    burn021_wgpu,
+    burn021_wgpu_as_burn,
+    burn021::OnBackend::<::burn021::backend::Wgpu>::open()
+);
 
 impl Subject for Host {
     type Model = LineModel;

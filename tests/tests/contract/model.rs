@@ -167,3 +167,13 @@ pub(crate) fn a_loaded_model_trains_on_like_the_saved_one(subject: &impl Subject
         assert_same(subject, &loaded, &unbroken);
     }
 }
+
+#[cfg(any(feature = "burn", feature = "burn021"))]
+pub(crate) fn saved_tensors_say_what_they_are(subject: &impl Subject) {
+    use firebox::Role;
+    let saved = trained(subject, 1).save().unwrap();
+    let roles =
+        ["norm.gamma", "frozen", "norm.running_mean", "table"].map(|path| saved.role_of(path));
+    assert_eq!(roles, [Role::Weight, Role::FrozenWeight, Role::Buffer, Role::Buffer].map(Some));
+    assert_eq!(saved.child("optimizer").unwrap().role(), Some(Role::Optimizer));
+}

@@ -196,3 +196,43 @@ pub(crate) fn wrong_operands_are_errors(subject: &impl Subject) {
     assert!(!like_host!(backend, |on, x| on.log_likelihoods(&x, &x, 1)));
     assert!(!like_host!(backend, |on, x, other| on.row_distances(&x, &other, Distance::Absolute)));
 }
+
+pub(crate) fn casts_match_the_host(subject: &impl Subject) {
+    let backend = subject.backend();
+    let floats = supported(&backend, &FLOATS);
+    for (&from, &to) in floats.iter().flat_map(|from| floats.iter().map(move |to| (from, to))) {
+        for shape in [&[2, 3][..], &[0]] {
+            let x = sample(from, shape, 1);
+            assert!(like_host!(&backend, |on, x| on.cast(&x, to)));
+            assert!(!like_host!(&backend, |on, x| on.cast(&x, DType::I32)));
+        }
+    }
+}
+
+pub(crate) fn a_small_factor_scales_half_precision(subject: &impl Subject) {
+    let backend = subject.backend();
+    for dtype in supported(&backend, &FLOATS) {
+        let x = backend.upload(&HostTensor::from_f64s(dtype, [1], &[32768.0]).unwrap()).unwrap();
+        let factor = backend.upload(&2f32.powi(-28).into()).unwrap();
+        let scaled = backend.read(&backend.scale(&x, &factor).unwrap()).unwrap();
+        assert_eq!((scaled.dtype(), scaled.to_f64s()), (dtype, vec![2f64.powi(-13)]));
+    }
+}
+
+/// From this length on, flex adds in an order that changes from call to call.
+#[cfg(any(feature = "burn", feature = "burn021"))]
+pub(crate) fn a_long_sum_is_taken_in_parts_that_repeat(subject: &impl Subject) {
+    const TOO_LONG: usize = 4 << 20;
+    let backend = subject.backend();
+    if !subject.is_exact() {
+        return;
+    }
+    let values = Vec::from_iter((0..TOO_LONG + 100_000).map(|index| (index % 1009) as f32 / 7.0));
+    let sum = |parts: &[&[f32]]| {
+        let parts =
+            Vec::from_iter(parts.iter().map(|part| backend.upload(&part.to_vec().into()).unwrap()));
+        backend.read(&backend.sum_squares(&parts).unwrap()).unwrap()
+    };
+    let (first, rest) = values.split_at(TOO_LONG - 1);
+    assert_eq!(sum(&[&values]), sum(&[first, rest]));
+}

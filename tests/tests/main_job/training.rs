@@ -95,3 +95,18 @@ fn no_adapter_names_the_remedy() {
         fails_with(job.envs(drivers.map(|name| (name, &none))), &["mesa-vulkan-drivers"]);
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_full_standard_error_causes_no_panic() {
+    let (out, full) =
+        (tempfile::tempdir().unwrap(), || std::fs::File::create("/dev/full").unwrap());
+    let mut failing = train("nonesuch", out.path());
+    assert_eq!(failing.stderr(full()).status().unwrap().code(), Some(1));
+    let mut training = train("flex", out.path());
+    succeeds(training.args(["--model=mlp", "--epochs=1", "--checkpoint-every=9"]).stderr(full()));
+    let mut gan = std::process::Command::new(crate::example("gan"));
+    gan.arg("--steps=2").arg("--out").arg(out.path().join("gan")).stdout(full()).stderr(full());
+    assert_eq!(gan.status().unwrap().code(), Some(1));
+    assert!(out.path().join("gan/weights.safetensors").exists());
+}

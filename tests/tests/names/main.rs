@@ -5,6 +5,7 @@
 //! each through all the globs at once: a clash fails to compile, with both meanings in the message.
 //! Rename the new item. Never add to `released-clashes.txt`.
 
+#![deny(ambiguous_glob_imports)]
 #![allow(unused_imports, ambiguous_glob_reexports, reason = "importing is the test")]
 
 macro_rules! names {

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use firebox::dist::Communicator;
 use firebox::events::{EPOCH_COMPLETED, ITERATION_COMPLETED};
 use firebox::{Engine, Host, Limit, Loader, Result, Weights};
-use firebox_core::scope;
+use firebox_core::internal::scope;
 
 use crate::launch::passes;
 use crate::line::{assert_close, assert_same_on_all, fit, learner, line, loader, plain};

@@ -1,6 +1,6 @@
-//! `format-1` is the folder of a run of firebox 0.1.0 that failed in mid-epoch, with half-gathered
-//! gradients and with log rows past its last checkpoint. Every later version must resume it, so it
-//! is never written again: a new format gets a new fixture beside it.
+//! `format-1` and `format-2` are the folders of runs that failed in mid-epoch, with half-gathered
+//! gradients and with log rows past their last checkpoint. Every later version must resume them, so
+//! they are never written again: a new format gets a new fixture beside them.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -13,8 +13,8 @@ use crate::ending::Ending;
 use crate::job::{Job, Trainer, learner_of};
 use crate::support::{assert_says, copy_of, listening};
 
-fn fixture() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/resume/format-1")
+fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/resume").join(name)
 }
 
 /// The default job, with the stock attachments that it lacks because they hold times.
@@ -34,7 +34,16 @@ fn with_everything(run: &Path, fails_at: u64) -> Result<Trainer> {
 
 #[test]
 fn a_run_in_format_1_is_still_resumed() {
-    let (job, run) = (Job::default(), copy_of(&fixture()));
+    check_resumes("format-1");
+}
+
+#[test]
+fn a_run_in_format_2_is_still_resumed() {
+    check_resumes("format-2");
+}
+
+fn check_resumes(format: &str) {
+    let (job, run) = (Job::default(), copy_of(&fixture(format)));
     let mut trainer = with_everything(run.path(), u64::MAX).unwrap();
     let (outcome, said) = listening(|| trainer.run(job.data(), job.limit));
     assert_eq!(outcome.unwrap(), Outcome::Finished);

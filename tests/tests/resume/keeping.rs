@@ -182,7 +182,8 @@ fn a_nan_never_pushes_out_a_good_checkpoint() {
         let checkpoint = Checkpoint::in_dir(run.path()).every(1).keep_last(1);
         let mut trainer = trainer.unwrap().with(checkpoint).unwrap();
         let data = [1.0, f64::NAN, 1.0, 1.0, 1.0];
-        let (_, said) = listening(|| trainer.run(data, Limit::epochs(1)).unwrap());
+        let (error, said) = listening(|| trainer.run(data, Limit::epochs(1)).unwrap_err());
+        assert_says(error, &["work is not saved", "NaN"]);
         assert_says(said, &["WARN", "iteration 2 was not saved", "NaN"]);
         assert_eq!(saved_iterations(&run), [1]);
         assert!(slope(run.path().join("latest.safetensors")).is_finite());

@@ -1,5 +1,7 @@
 //! No run damages the logs or the dumps of another.
 
+mod forks;
+mod removal;
 mod sharing;
 
 use std::collections::BTreeMap;

@@ -97,7 +97,7 @@ fn a_newer_format_is_refused() {
     let manifest = Saved::latest(&run).unwrap().path().join("manifest.json");
     fs::write(manifest, r#"{"format": 99}"#).unwrap();
     let before = contents(run.path());
-    assert_says(Job::default().run(run.path()).unwrap_err(), &["format 99", "format 1"]);
+    assert_says(Job::default().run(run.path()).unwrap_err(), &["format 99", "format 2"]);
     assert_eq!(contents(run.path()), before);
 }
 

@@ -50,7 +50,8 @@ fn a_damaged_newest_checkpoint_is_kept_aside_and_the_one_before_is_used() {
         harm(&Saved::latest(&run).unwrap().path().join(file));
 
         let mut store = Store::open(&run).unwrap();
-        assert_eq!(store.resume().unwrap().unwrap().1, at(1));
+        assert_eq!(store.select().unwrap().unwrap().1, at(1));
+        store.accept_selection().unwrap();
         let [warning] = &store.take_warnings()[..] else { panic!("expected one warning") };
         assert!(warning.contains(file) && warning.contains("is damaged"), "{warning}");
         let latest = firebox_checkpoint::read_weights(run.path().join("latest.safetensors"));
@@ -70,7 +71,7 @@ fn a_run_with_only_damaged_checkpoints_never_starts_from_zero() {
     }
     let before = contents(run.path());
     for _attempt in 0..2 {
-        let error = Store::open(&run).unwrap().resume().unwrap_err().to_string();
+        let error = Store::open(&run).unwrap().select().unwrap_err().to_string();
         assert!(error.starts_with("every checkpoint in"), "{error}");
         assert!(error.contains("state.cbor has 1 bytes, not"), "{error}");
     }
@@ -81,11 +82,11 @@ fn a_run_with_only_damaged_checkpoints_never_starts_from_zero() {
 fn a_newer_format_is_refused_and_not_taken_for_damage() {
     let run = run_with([at(1), at(2)]);
     let manifest = Saved::latest(&run).unwrap().path().join("manifest.json");
-    fs::write(manifest, r#"{"format": 2, "iteration": "elsewhere"}"#).unwrap();
+    fs::write(manifest, r#"{"format": 3, "iteration": "elsewhere"}"#).unwrap();
     let before = contents(run.path());
     let error = Store::open(&run).unwrap_err();
-    assert!(matches!(error.find(), Some(Fault::NewerFormat { format: 2, .. })));
-    assert!(error.to_string().contains("has format 2, which is newer than format 1"), "{error}");
+    assert!(matches!(error.find(), Some(Fault::NewerFormat { format: 3, .. })));
+    assert!(error.to_string().contains("has format 3, which is newer than format 2"), "{error}");
     assert_eq!(contents(run.path()), before);
 }
 

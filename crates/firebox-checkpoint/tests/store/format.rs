@@ -1,5 +1,6 @@
-use firebox_checkpoint::internal::{Snapshot, Store};
-use firebox_checkpoint::{Saved, Summary, read_weights, read_weights_of};
+use firebox_checkpoint::internal::{self, Snapshot, Store};
+use firebox_checkpoint::{Saved, read_weights, read_weights_of};
+use firebox_core::internal::late;
 use firebox_core::{DType, HostTensor, Record, bail};
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -17,7 +18,7 @@ fn check_round_trip(snapshot: Snapshot) {
 
 #[track_caller]
 fn check_weight_names(user: Record, expected: &[&str]) {
-    let run = run_with([of_user(Summary::new(1, 1), user)]);
+    let run = run_with([of_user(internal::summary(1, 1), user)]);
     assert_eq!(read_weights(&run).unwrap().keys().collect::<Vec<_>>(), expected);
 }
 
@@ -40,7 +41,7 @@ fn weights_are_named_by_field_and_path() {
 #[test]
 fn one_model_of_several_can_be_read() {
     let gan = Record::new().with_child("g", learner(1.0)).with_child("gg", learner(2.0));
-    let run = run_with([of_user(Summary::new(1, 1), gan)]);
+    let run = run_with([of_user(internal::summary(1, 1), gan)]);
     let expected = [("linear.weight".into(), vec![1f32; 3].into())].into();
     assert_eq!(read_weights_of(&run, "g").unwrap(), expected);
     let error = read_weights_of(&run, "critic").unwrap_err().to_string();
@@ -55,7 +56,8 @@ fn shared_records_are_stored_once_and_read_by_every_rank() {
         Record::new().with_child("user", user)
     };
     let sent = |rank| if rank < 2 { state(rank) } else { Snapshot::without_shared(&state(rank)) };
-    let run = run_with([Snapshot::new(Summary::new(1, 1), (0..4).map(sent).collect()).unwrap()]);
+    let run =
+        run_with([Snapshot::new(internal::summary(1, 1), (0..4).map(sent).collect()).unwrap()]);
     let saved = Saved::latest(&run).unwrap();
     assert!((100_000..101_000).contains(&saved.bytes()), "{}", saved.bytes());
     assert_eq!(saved.read().unwrap(), (0..4).map(state).collect::<Vec<_>>());
@@ -65,12 +67,12 @@ fn shared_records_are_stored_once_and_read_by_every_rank() {
 fn state_that_could_not_be_read_back_is_refused() {
     let nested =
         |depth| (0..depth).fold(learner(1.0), |inner, _| Record::new().with_child("x", inner));
-    let snapshot = |ranks| Snapshot::new(Summary::new(1, 1), ranks);
+    let snapshot = |ranks| Snapshot::new(internal::summary(1, 1), ranks);
     let deepest = snapshot(vec![nested(62)]).unwrap();
     check_round_trip(deepest);
     for (ranks, expected) in [
         (vec![nested(63)], "more than 64 records deep"),
-        (vec![Record::new().with_child("x", Record::deferred(|| bail!("too large")))], "too large"),
+        (vec![Record::new().with_child("x", late::record(|| bail!("too large")))], "too large"),
         (vec![], "at least one rank"),
         (vec![Record::new(), learner(1.0)], "rank 1: `model`: it is marked as the same"),
     ] {
@@ -84,9 +86,9 @@ fn state_that_could_not_be_read_back_is_refused() {
 }
 
 #[test]
-fn deferred_state_is_made_on_the_writers_thread() {
+fn late_state_is_made_on_the_writers_thread() {
     let where_made = || Record::new().with("thread", &std::thread::current().name());
-    let run = run_with([of_user(Summary::new(1, 1), Record::deferred(where_made))]);
+    let run = run_with([of_user(internal::summary(1, 1), late::record(where_made))]);
     let ranks = Saved::latest(&run).unwrap().read().unwrap();
     let thread: String = ranks[0].child("user").unwrap().get("thread").unwrap();
     assert_eq!(thread, "firebox-checkpoint");
@@ -95,7 +97,7 @@ fn deferred_state_is_made_on_the_writers_thread() {
 #[test]
 fn metrics_come_back_bit_for_bit() {
     let values = [0.1 + 0.2, -0.0, 5e-324, f64::MAX, f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
-    let mut summary = Summary::new(u64::MAX, 1);
+    let mut summary = internal::summary(u64::MAX, 1);
     summary.metrics = (0..).zip(values).map(|(n, value)| (format!("{n}\"\n"), value)).collect();
     let run = run_with([of_user(summary, Record::new())]);
     let saved = Saved::latest(&run).unwrap();
@@ -139,7 +141,7 @@ fn names_that_collide_when_joined_stay_apart() {
         .with_child("a.b", holding("c", 3))
         .with_child("a/x", Record::new().with_child("y", holding("z", 4)));
     let ranks = vec![Record::new().with_child("user", user); 2];
-    let snapshot = Snapshot::new(Summary::new(1, 1), ranks).unwrap();
+    let snapshot = Snapshot::new(internal::summary(1, 1), ranks).unwrap();
     check_round_trip(snapshot);
 }
 
@@ -154,7 +156,7 @@ proptest! {
     #[test]
     fn any_state_comes_back_unchanged(ranks in vec((record(), record()), 1..3)) {
         let ranks: Vec<_> = ranks.into_iter().map(|(all, user)| all.with_child("user", user)).collect();
-        let run = run_with([Snapshot::new(Summary::new(1, 1), ranks.clone()).unwrap()]);
+        let run = run_with([Snapshot::new(internal::summary(1, 1), ranks.clone()).unwrap()]);
         let read = Saved::latest(&run).unwrap().read().unwrap();
         prop_assert_eq!(read, ranks);
     }

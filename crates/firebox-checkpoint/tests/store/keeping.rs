@@ -1,14 +1,14 @@
 use std::fs;
 
-use firebox_checkpoint::internal::{Snapshot, Store};
-use firebox_checkpoint::{Goal, Saved, Score, Summary, read_weights};
+use firebox_checkpoint::internal::{self, Snapshot, Store};
+use firebox_checkpoint::{Goal, Saved, read_weights};
 use firebox_core::{DType, HostTensor, Record};
 
 use crate::{at, iterations, learner, of_user, run_with, save_all};
 
 fn scored(iteration: u64, loss: f64) -> Snapshot {
-    let mut summary = Summary::new(iteration, 1);
-    summary.score = Some(Score::new("val/loss", Goal::Minimize, loss));
+    let mut summary = internal::summary(iteration, 1);
+    summary.score = Some(internal::score("val/loss", Goal::Minimize, loss, None));
     of_user(summary, learner(iteration as f32))
 }
 
@@ -45,12 +45,12 @@ fn the_store_knows_which_scores_are_worth_saving() {
 
 #[test]
 fn the_last_save_at_an_iteration_is_the_one_resumed_from() {
-    let mut finished = Summary::new(2, 1);
+    let mut finished = internal::summary(2, 1);
     finished.stopped = Some("finished".into());
     let finished = of_user(finished, learner(2.0));
     let run = run_with([at(1), at(2), at(2), finished.clone()]);
     assert_eq!(iterations(&run), [1, 2]);
-    assert_eq!(Store::open(&run).unwrap().resume().unwrap().unwrap().1, finished);
+    assert_eq!(Store::open(&run).unwrap().select().unwrap().unwrap().1, finished);
 }
 
 #[test]
@@ -61,7 +61,7 @@ fn weights_that_turn_non_finite_never_push_out_good_ones() {
             let model = Record::new()
                 .with_tensor("w", HostTensor::from_f64s(dtype, [9001], &numbers).unwrap())
                 .with_tensor("mask", vec![f32::NEG_INFINITY].into());
-            of_user(Summary::new(iteration, 1), Record::new().with_child("model", model))
+            of_user(internal::summary(iteration, 1), Record::new().with_child("model", model))
         };
         let run = run_with([with_last(1, 0.0), with_last(2, 0.0)]);
         let bad = [with_last(3, f64::NAN), with_last(4, f64::INFINITY)];
@@ -79,7 +79,7 @@ fn what_the_user_put_in_the_folder_or_took_from_it_does_no_harm() {
     theirs.iter().for_each(|name| fs::create_dir(run.path().join(name)).unwrap());
     let mut store =
         Store::open(&run).unwrap().keep_last(1).keep_best(1, "val/loss", Goal::Minimize);
-    assert!(store.resume().unwrap().is_none());
+    assert!(store.select().unwrap().is_none());
     store.save(scored(1, 1.0)).and_then(|()| store.wait()).unwrap();
     fs::remove_dir_all(Saved::latest(&run).unwrap().path()).unwrap();
     save_all(store, [scored(2, 2.0), at(3)]);

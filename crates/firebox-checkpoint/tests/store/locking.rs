@@ -19,7 +19,8 @@ fn a_folder_has_one_store_at_a_time() {
 #[test]
 fn another_process_is_kept_out_and_a_killed_one_leaves_no_lock() {
     if let Some(run) = std::env::var_os(HOLD) {
-        let _store = Store::open(run).unwrap();
+        let mut store = Store::open(run).unwrap();
+        store.claim().unwrap();
         println!("holding the lock");
         // This ends if the parent does.
         stdin().read_to_end(&mut Vec::new()).unwrap();

@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use firebox_checkpoint::internal::{Snapshot, Store};
+use firebox_checkpoint::internal::{self, Snapshot, Store};
 use firebox_checkpoint::{Saved, Summary};
 use firebox_core::Record;
 
@@ -31,7 +31,7 @@ fn of_user(summary: Summary, user: Record) -> Snapshot {
 }
 
 fn at(iteration: u64) -> Snapshot {
-    of_user(Summary::new(iteration, 1), learner(iteration as f32))
+    of_user(internal::summary(iteration, 1), learner(iteration as f32))
 }
 
 fn save_all(mut store: Store, snapshots: impl IntoIterator<Item = Snapshot>) -> Vec<String> {

@@ -1,16 +1,17 @@
 use std::sync::mpsc::channel;
 use std::thread;
 
-use firebox_checkpoint::Summary;
-use firebox_checkpoint::internal::{Snapshot, Store};
-use firebox_core::{Error, Record, Result};
+use firebox_checkpoint::internal::{self, Snapshot, Store};
+use firebox_core::internal::late;
+use firebox_core::{Error, Result};
 
 use crate::{at, iterations, learner, of_user, save_all};
 
 /// A snapshot that calls `work` when it is saved.
-fn saved_after(iteration: u64, work: impl FnOnce() -> Result<()> + Send + 'static) -> Snapshot {
-    let late = Record::deferred(|| work().map(|()| learner(1.0)));
-    of_user(Summary::new(iteration, 1), late)
+fn saved_after(iteration: u64, work: impl Fn() -> Result<()> + Send + 'static) -> Snapshot {
+    let work = std::sync::Mutex::new(work);
+    let late = late::record(move || work.lock().unwrap()().map(|()| learner(1.0)));
+    of_user(internal::summary(iteration, 1), late)
 }
 
 fn poll_until_error(store: &mut Store) -> String {

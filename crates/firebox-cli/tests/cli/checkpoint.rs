@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use firebox_checkpoint::internal::{Snapshot, Store};
-use firebox_checkpoint::{Goal, Saved, Score, Summary};
+use firebox_checkpoint::internal::{self, Snapshot, Store};
+use firebox_checkpoint::{Goal, Saved};
 use firebox_core::Record;
 use tempfile::TempDir;
 
@@ -15,8 +15,8 @@ fn run() -> (TempDir, Vec<PathBuf>) {
     let run = tempfile::tempdir().unwrap();
     let mut store = Store::open(&run).unwrap();
     for (epoch, loss) in [(1, Some(0.25)), (2, Some(0.5)), (3, None)] {
-        let mut summary = Summary::new(epoch * 500, epoch);
-        summary.score = loss.map(|loss| Score::new("val/loss", Goal::Minimize, loss));
+        let mut summary = internal::summary(epoch * 500, epoch);
+        summary.score = loss.map(|loss| internal::score("val/loss", Goal::Minimize, loss, None));
         summary.stopped = loss.is_none().then(|| "out of\npatience".into());
         let user = Record::new().with_tensor("weight", vec![1f32; 5000].into());
         let state = Record::new().with_child("user", user);
@@ -77,8 +77,8 @@ fn one_changed_bit_in_any_file_is_found_and_nothing_is_touched() {
 #[test]
 fn a_newer_format_is_not_called_damaged() {
     let (run, folders) = run();
-    fs::write(folders[2].join("manifest.json"), r#"{"format": 2}"#).unwrap();
-    check(&run, 2, &["has format 2", "2 whole, 0 damaged, 1 unknown"]);
+    fs::write(folders[2].join("manifest.json"), r#"{"format": 3}"#).unwrap();
+    check(&run, 2, &["has format 3", "2 whole, 0 damaged, 1 unknown"]);
 }
 
 #[test]

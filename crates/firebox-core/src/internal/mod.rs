@@ -1,11 +1,24 @@
 //! What firebox's own crates share. It is no part of the public API.
 
+pub mod chunks;
 pub mod file;
-pub mod open_groups;
+pub mod freezing;
+pub mod late;
 pub mod owner;
+pub mod panic;
 pub mod path;
+pub mod precision;
 pub mod run;
 #[cfg(feature = "safetensors")]
 pub mod safetensors;
+pub mod scope;
+pub mod step_context;
 pub mod tell;
 pub mod text;
+pub mod ties;
+pub mod weights;
+
+/// A record as a message, with the large tensors left out.
+pub mod wire {
+    pub use crate::record::wire::{pack, unpack};
+}

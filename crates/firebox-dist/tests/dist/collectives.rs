@@ -3,7 +3,8 @@ use std::rc::Rc;
 use std::time::Duration;
 use std::{fs, thread};
 
-use firebox_core::{Result, scope};
+use firebox_core::Result;
+use firebox_core::internal::scope;
 use firebox_dist::{Communicator, Transport};
 
 use crate::launch::{passes, passes_in_folder};

@@ -263,8 +263,8 @@ impl<B, U, T, O> Cx<'_, B, U, T, O> {
         self.handlers.disable(handler.into())
     }
 
-    /// Stops calling the handler that is running. Snapshots do not keep this: a resumed run has the
-    /// handlers that its program attaches.
+    /// Stops calling the handler that is running. A resumed run has the handlers that its program
+    /// attaches, and warns of one that the saved run had removed.
     pub fn remove_this_handler(&mut self) {
         if let Some(handler) = self.call.handler {
             self.handlers.disable(handler);

@@ -3,7 +3,8 @@
 use std::any::Any;
 use std::cell::RefMut;
 
-use firebox_core::{BoxError, Context, Result, scope};
+use firebox_core::internal::scope;
+use firebox_core::{BoxError, Context, Result};
 use firebox_events::internal::Registry;
 use firebox_events::{Event, HandlerId};
 

@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
-use firebox_core::internal::open_groups;
+use firebox_core::internal::step_context;
 use firebox_core::{Backend, Context, Error, Result, ensure, warning};
 use firebox_dist::World;
 use firebox_events::HandlerId;
@@ -112,7 +112,7 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
     fn run_attached(&mut self, beginning: &Beginning) -> Result<Outcome> {
         self.parts.run.state.data = self.reader.identity();
         self.parts.run.trains_nothing = beginning.outcome.is_some();
-        let groups = open_groups::Tracker::start();
+        let context = step_context::Context::enter();
         let mut started = Vec::new();
         let result = self.start_attachments(beginning, &mut started).and_then(|()| {
             let outcome = beginning.outcome.map_or_else(|| self.run_loop(), Ok)?;
@@ -122,7 +122,7 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
         self.leave_loop(matches!(result, Ok(Outcome::Interrupted)));
         let result = self.finish_attachments(&started, result);
         let has_ended = matches!(result, Ok(Outcome::Finished | Outcome::Terminated));
-        if has_ended && groups.has_open_group() && self.parts.run.communicator.rank() == 0 {
+        if has_ended && context.has_open_group() && self.parts.run.communicator.rank() == 0 {
             warning!(
                 "the run ended with accumulated gradients that were never applied: make the engine \
                  with `trainer`, attach `Optimize`, or call the learner's `flush` on `COMPLETED`"

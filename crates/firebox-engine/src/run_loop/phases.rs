@@ -1,6 +1,8 @@
 //! The loop: what each [`Phase`] does, and which one follows.
 
-use firebox_core::{Backend, Error, Result, bail, scope, warning};
+use firebox_core::internal::scope;
+use firebox_core::internal::step_context;
+use firebox_core::{Backend, Error, Result, bail, warning};
 use firebox_events::Event;
 use firebox_events::builtin::*;
 
@@ -194,6 +196,7 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
     #[inline]
     fn step(&mut self) -> Result<Flow> {
         self.reseed(Draws::Step);
+        step_context::set_filler(self.parts.run.batch_size == Some(0));
         self.parts.run.state.note_update();
         let output = {
             let _span = tracing::trace_span!("step", iteration = self.state().iteration).entered();
@@ -266,6 +269,7 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
 
     /// Fires an event on which a learner applies what is left of a group of gradients.
     fn fire_closing(&mut self, event: Event) -> Result<()> {
+        step_context::set_filler(false);
         self.parts.run.state.note_update();
         self.fire(event)
     }

@@ -79,6 +79,7 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
             self.reopen_saved_data(&stored, restored)?;
         }
         if outcome.is_none() {
+            self.warn_of_other_course(&stored);
             self.at = LoopState::restoring(boundary, std::mem::take(&mut self.parts.run.requests));
         }
         Ok(Beginning { start: Start::Restored, newcomers, outcome })
@@ -122,6 +123,25 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
         state.note_update();
         state.replace_bound(limit).map_err(Error::new)?;
         Ok(state)
+    }
+
+    /// Says why the run may not go on as the saved one would have.
+    fn warn_of_other_course(&self, stored: &SavedLoop) {
+        if self.parts.run.communicator.rank() > 0 {
+            return;
+        }
+        let now = self.setup();
+        let saved = stored.setup.as_ref().unwrap_or(&now);
+        if saved.backend != now.backend {
+            let (then, now) = (&saved.backend, &now.backend);
+            warning!("the run began on {then} and continues on {now}, so its bits may differ");
+        }
+        if !(saved.reseeds && now.reseeds) {
+            warning!("without reseeding, a resumed run draws other random numbers");
+        }
+        for name in saved.removed.iter().filter(|name| !now.removed.contains(name)) {
+            warning!("the saved run had removed `{name}`, which the program has attached again");
+        }
     }
 
     /// Returns the attachments that have state but none in the snapshot.

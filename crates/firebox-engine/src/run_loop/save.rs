@@ -1,11 +1,12 @@
 //! Saving the loop and its attachments.
 
-use firebox_core::{Backend, Context, Record, Result, scope};
+use firebox_core::internal::scope;
+use firebox_core::{Backend, Context, Record, Result};
 use firebox_events::SNAPSHOT_STARTED;
 
 use crate::handler::context::{Call, Dispatch};
 use crate::handler::registry::{AttachmentRef, attachments};
-use crate::snapshot::{ATTACHMENTS, DATA, LOOP, SavedLoop};
+use crate::snapshot::{ATTACHMENTS, DATA, LOOP, SavedLoop, Setup};
 use crate::state::boundary::Boundary;
 use crate::{Engine, Outcome, Snapshot};
 
@@ -57,6 +58,15 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
             cursor: self.reader.cursor(),
             firings: state.firings.clone(),
             metrics: state.metrics.clone(),
+            setup: Some(self.setup()),
+        }
+    }
+
+    pub(super) fn setup(&self) -> Setup {
+        Setup {
+            backend: self.parts.run.backend.name(),
+            reseeds: self.settings.reseeds,
+            removed: self.handlers.disabled().map(|handler| handler.name.clone()).collect(),
         }
     }
 

@@ -3,9 +3,9 @@
 //! This calls `sigaction` itself, because `signal-hook` cannot give a signal back.
 
 #[cfg(not(unix))]
-pub(super) use other::{Watch, name};
+pub(super) use other::{Listener, SignalGuard, end_process, name};
 #[cfg(unix)]
-pub(super) use unix::{Watch, name};
+pub(super) use unix::{Listener, SignalGuard, end_process, name};
 
 #[cfg(unix)]
 #[expect(unsafe_code, reason = "signal actions have no safe interface")]
@@ -34,14 +34,18 @@ mod unix {
 
     /// When the last of these is dropped, the signals act as they did before the first.
     #[derive(Debug)]
-    pub(crate) struct Watch {
+    pub(crate) struct SignalGuard(Listener);
+
+    /// Hears of the signals that have come since its guard began.
+    #[derive(Clone, Copy, Debug)]
+    pub(crate) struct Listener {
         caught_before: u64,
     }
 
-    impl Watch {
+    impl SignalGuard {
         pub(crate) fn start() -> Result<Self> {
-            // Made first, so that it is dropped after the guard and undoes a start that fails.
-            let watch = Self { caught_before: CAUGHT.load(SeqCst) };
+            // Made first, so that it is dropped after the lock and undoes a start that fails.
+            let guard = Self(Listener { caught_before: CAUGHT.load(SeqCst) });
             let mut watchers = WATCHERS.lock().unwrap_or_else(PoisonError::into_inner);
             watchers.count += 1;
             if watchers.count == 1 {
@@ -53,16 +57,22 @@ mod unix {
                     watchers.displaced.push((signal, displaced));
                 }
             }
-            Ok(watch)
+            Ok(guard)
         }
 
-        /// The latest signal since this watch began.
-        pub(crate) fn caught(&self) -> Option<i32> {
+        pub(crate) fn listener(&self) -> Listener {
+            self.0
+        }
+    }
+
+    impl Listener {
+        /// The latest one.
+        pub(crate) fn caught(self) -> Option<i32> {
             (CAUGHT.load(SeqCst) != self.caught_before).then(|| LATEST.load(SeqCst))
         }
     }
 
-    impl Drop for Watch {
+    impl Drop for SignalGuard {
         fn drop(&mut self) {
             let mut watchers = WATCHERS.lock().unwrap_or_else(PoisonError::into_inner);
             watchers.count -= 1;
@@ -84,6 +94,17 @@ mod unix {
             SIGTERM => "SIGTERM",
             SIGUSR1 => "SIGUSR1",
             _ => "a signal",
+        }
+    }
+
+    /// Ends the process as `signal` would have, had it not been caught.
+    pub(crate) fn end_process(signal: i32) {
+        let _ = exchange(signal, Some(&action(libc::SIG_DFL)));
+        // SAFETY: neither call has preconditions. The second is for the first process of a
+        // container, on which default actions have no effect.
+        unsafe {
+            libc::raise(signal);
+            libc::_exit(128 + signal);
         }
     }
 
@@ -139,17 +160,28 @@ mod other {
 
     /// Catches nothing, so a run that is ended goes on from its last checkpoint.
     #[derive(Debug)]
-    pub(crate) struct Watch;
+    pub(crate) struct SignalGuard;
 
-    impl Watch {
+    impl SignalGuard {
         pub(crate) fn start() -> Result<Self> {
             Ok(Self)
         }
 
-        pub(crate) fn caught(&self) -> Option<i32> {
+        pub(crate) fn listener(&self) -> Listener {
+            Listener
+        }
+    }
+
+    #[derive(Clone, Copy, Debug)]
+    pub(crate) struct Listener;
+
+    impl Listener {
+        pub(crate) fn caught(self) -> Option<i32> {
             None
         }
     }
+
+    pub(crate) fn end_process(_: i32) {}
 
     pub(crate) fn name(_: i32) -> &'static str {
         "a signal"

@@ -1,6 +1,7 @@
 use std::time::{Duration, Instant};
 
 use firebox_core::{Backend, Persist, Plain, Result};
+use firebox_engine::internal::all_gather;
 use firebox_engine::{Attachment, Cx, Stage, Start};
 use firebox_events::{EPOCH_COMPLETED, ITERATION_COMPLETED, TERMINATE, Trigger};
 use serde::{Deserialize, Serialize};
@@ -13,7 +14,7 @@ use crate::{VALIDATION_COMPLETED, VALIDATION_STARTED};
 ///
 /// Every 20 iterations and after each epoch, it waits for the device and publishes the rates since
 /// the time before. Loading and handlers count as training; validations and pauses do not. Samples
-/// are known if the data gives its batch sizes, and are this rank's times the number of ranks.
+/// are known if the data gives its batch sizes, and are those of all ranks.
 ///
 /// ```
 /// use firebox_core::Host;
@@ -54,14 +55,17 @@ impl ThroughputMonitor {
         Self { when: ITERATION_COMPLETED.every(iterations) | EPOCH_COMPLETED | TERMINATE, ..self }
     }
 
-    fn publish<B, U, T, O>(&mut self, cx: &mut Cx<'_, B, U, T, O>) {
+    fn publish<B, U, T, O>(&mut self, cx: &mut Cx<'_, B, U, T, O>) -> Result<()> {
         let Window { iterations, samples, time } = std::mem::take(&mut *self.window);
+        // The ranks' shares differ where a batch is short.
+        let samples: u64 = all_gather(cx.communicator(), "samples", &samples)?.into_iter().sum();
         // A coarse clock may not have moved.
         let rate = |count| count as f64 / time.max(Duration::from_nanos(1)).as_secs_f64();
         cx.set_metric("throughput/iterations_per_second", rate(iterations));
         if samples > 0 {
             cx.set_metric("throughput/samples_per_second", rate(samples));
         }
+        Ok(())
     }
 }
 
@@ -96,7 +100,7 @@ impl<B: Backend, U, T, O> Attachment<B, U, T, O> for ThroughputMonitor {
         let event = cx.event();
         if event == Some(ITERATION_COMPLETED) {
             self.window.iterations += 1;
-            self.window.samples += (cx.batch_size().unwrap_or(0) * cx.communicator().size()) as u64;
+            self.window.samples += cx.batch_size().unwrap_or(0) as u64;
         }
         let is_due = self.window.iterations > 0 && cx.matches(&self.when);
         if is_due || event == Some(VALIDATION_STARTED) {
@@ -107,7 +111,7 @@ impl<B: Backend, U, T, O> Attachment<B, U, T, O> for ThroughputMonitor {
             self.window.time += self.counted_until - since;
         }
         if is_due {
-            self.publish(cx);
+            self.publish(cx)?;
         }
         Ok(())
     }

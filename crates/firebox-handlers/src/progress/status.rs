@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use firebox_engine::State;
 
-use crate::short::Short;
+use crate::abbreviate::Abbreviated;
 
 /// The point from which the rate is measured. It is always in this process, so that iterations
 /// before a resume do not count.
@@ -51,7 +51,7 @@ impl Status {
         let left = seconds.zip(iterations_left(state).filter(|&left| left > 0));
         let left = left
             .and_then(|(seconds, left)| Duration::try_from_secs_f64(seconds * left as f64).ok())
-            .map(|left| format!("{} left", Short(left)));
+            .map(|left| format!("{} left", Abbreviated(left)));
         let epoch = format!("epoch {}", fraction(state.epoch(), state.max_epochs()));
         Self { epoch, done, total, metrics: metrics(state, only), rate, left }
     }
@@ -95,7 +95,7 @@ fn metrics(state: &State, only: Option<&[String]>) -> Vec<String> {
     let metrics = state.metrics();
     let describe = |name: &str| {
         let reading = metrics.get(name).filter(|reading| reading.epoch == state.epoch())?;
-        Some(format!("{name} {}", Short(reading.value.as_scalar()?)))
+        Some(format!("{name} {}", Abbreviated(reading.value.as_scalar()?)))
     };
     match only {
         Some(names) => names.iter().filter_map(|name| describe(name)).collect(),

@@ -1,6 +1,6 @@
 //! Draws the loss against the logarithm of the rate.
 
-use crate::short::Short;
+use crate::abbreviate::Abbreviated;
 
 const WIDTH: f64 = 720.0;
 const HEIGHT: f64 = 420.0;
@@ -86,7 +86,7 @@ impl Frame {
         for loss in ticks(self.losses, 0.0) {
             let y = self.y(loss);
             parts.push(line([(LEFT, y), (RIGHT, y)], GRID));
-            parts.push(text(LEFT - 8.0, y + 4.0, "end", &Short(loss).to_string()));
+            parts.push(text(LEFT - 8.0, y + 4.0, "end", &Abbreviated(loss).to_string()));
         }
         parts
     }

@@ -17,6 +17,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use firebox_core::internal::panic::error_of_panic;
 use firebox_core::{Error, Record, Result, notice, warning};
 
 use super::backlog::Backlog;
@@ -322,7 +323,7 @@ impl LoggerThread {
 
 /// A panic on the logger's thread would reach nobody, so it becomes that logger's failure.
 fn guarded<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(call)).map_err(Error::from_panic)?
+    catch_unwind(AssertUnwindSafe(call)).map_err(error_of_panic)?
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 use std::{fmt, iter, thread};
 
+use firebox_core::internal::panic::error_of_panic;
 use firebox_core::{Context, Error, Result, warning};
 use http::Uri;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, LOCATION, RETRY_AFTER};
@@ -190,7 +191,7 @@ impl Client {
 /// reqwest's blocking calls panic on a thread that runs async tasks, and a flush may come from one.
 fn on_own_thread<T: Send>(call: impl FnOnce() -> Result<T> + Send) -> Result<T> {
     thread::scope(|scope| {
-        thread::Builder::new().spawn_scoped(scope, call)?.join().map_err(Error::from_panic)?
+        thread::Builder::new().spawn_scoped(scope, call)?.join().map_err(error_of_panic)?
     })
 }
 

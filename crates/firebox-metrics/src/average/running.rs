@@ -2,7 +2,7 @@ use firebox_core::{Backend, Result, Value};
 use serde::{Deserialize, Serialize};
 
 use crate::builtin::{persist_totals, same_settings};
-use crate::derived::combine;
+use crate::derived::formula::combine;
 use crate::error::require;
 use crate::{ErrorKind, Input, Mean, Metric};
 

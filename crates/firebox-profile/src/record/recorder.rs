@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use firebox_core::scope::{self, FORWARD, Observation, Observer};
+use firebox_core::internal::scope::{self, FORWARD, Observation, Observer};
 use firebox_core::{Backend, Context, Error, Result, Tensor};
 
 use super::shared::Shared;

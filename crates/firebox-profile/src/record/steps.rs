@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use firebox_core::scope::{BACKWARD, DATA, FORWARD, OPTIMIZER, STEP};
+use firebox_core::internal::scope::{BACKWARD, DATA, FORWARD, OPTIMIZER, STEP};
 
 /// A scope of the run. Spans are kept in the order of their starts.
 pub(super) struct Span {

@@ -6,6 +6,7 @@ mod images;
 mod options;
 mod summary;
 
+use std::io::{Write, stderr};
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -31,7 +32,8 @@ type Classifier<M, U, T> = Engine<'static, <M as Weights>::Backend, U, T, Superv
 pub fn main(train: impl FnOnce(&Options, Images) -> Result<ExitCode>) -> ExitCode {
     let options = Options::parse();
     Images::load(&options).and_then(|images| train(&options, images)).unwrap_or_else(|error| {
-        eprintln!("error: {error}");
+        // Unlike `eprintln!`, this does not panic if standard error is closed or full.
+        let _ = writeln!(stderr(), "error: {error}");
         ExitCode::FAILURE
     })
 }

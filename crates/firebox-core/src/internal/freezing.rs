@@ -1,0 +1,66 @@
+//! What trains in a model and what is frozen, as a checkpoint keeps it.
+//!
+//! A resume must repeat what the run has frozen or thawed, but not undo what the user has changed in
+//! the program since. To tell the two apart, a model also saves how its program had set it up.
+
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Record, Result, warning};
+
+const KEY: &str = "trains";
+
+/// By path, whether each parameter takes gradients and each layer acts as in training.
+pub type Switches = BTreeMap<String, bool>;
+
+/// How the program set a model up: its switches before its first update, save or load.
+#[derive(Debug, Default)]
+pub struct Freezing {
+    initial: OnceLock<Switches>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Saved {
+    initially: Switches,
+    now: Switches,
+}
+
+impl Freezing {
+    /// Takes the switches as they are `now` for the program's own, unless those are known.
+    pub fn note_initial(&self, now: impl FnOnce() -> Switches) -> &Switches {
+        self.initial.get_or_init(now)
+    }
+
+    pub fn save(&self, model: Record, now: Switches) -> Result<Record> {
+        model.with(KEY, &Saved { initially: self.note_initial(|| now.clone()).clone(), now })
+    }
+
+    /// The switches that must change for the model to go on from `saved`. Format 1 has none.
+    pub fn changes(&self, saved: &Record, now: &Switches) -> Result<Switches> {
+        let initial = self.note_initial(|| now.clone());
+        if !saved.cbor_values().contains_key(KEY) {
+            return Ok(Switches::new());
+        }
+        let saved: Saved = saved.get(KEY)?;
+        let (mut changes, mut overruled) = (Switches::new(), Vec::new());
+        for (path, &is_on) in now {
+            let Some(&was_on) = saved.now.get(path) else { continue };
+            let is_same_program = initial.get(path) == saved.initially.get(path);
+            match was_on == is_on {
+                true => {}
+                false if is_same_program => _ = changes.insert(path.clone(), was_on),
+                false => overruled.push((path, if is_on { "trains" } else { "freezes" })),
+            }
+        }
+        if let [(path, verb), others @ ..] = &overruled[..] {
+            warning!(
+                "the program now {verb} `{path}`, unlike the saved run, and that holds ({} more \
+                 differ)",
+                others.len()
+            );
+        }
+        Ok(changes)
+    }
+}

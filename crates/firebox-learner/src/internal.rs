@@ -1,0 +1,19 @@
+//! What the stock attachments need of a learner. It is no part of the public API.
+
+use firebox_core::{Model, Result};
+
+use crate::{Learner, Schedule};
+
+/// Runs `trial` with `rates` as the schedule, and then puts the learner back as it was.
+pub fn try_out<M: Model, V>(
+    learner: &mut Learner<M>,
+    rates: impl Schedule + 'static,
+    trial: impl FnOnce(&mut Learner<M>) -> Result<V>,
+) -> Result<V> {
+    learner.try_out(rates, trial)
+}
+
+/// Gives every rank the buffers of rank 0, such as BatchNorm's statistics. All ranks must call it.
+pub fn share_buffers<M: Model>(learner: &mut Learner<M>) -> Result<()> {
+    learner.share_buffers()
+}

@@ -1,0 +1,4 @@
+//! Metrics that are functions of others.
+
+pub(crate) mod formula;
+mod totals;
