@@ -89,9 +89,7 @@ pub(crate) fn peak_memory(iterations: u64) -> Result<f64> {
     attach_the_rest(&mut trainer, out.path())?;
     trainer.run(batches(images, &device).workers(2), Limit::iterations(iterations))?;
 
-    let status = std::fs::read_to_string("/proc/self/status")?;
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-    Ok(peak.unwrap_or_default().trim().parse::<f64>().context(|| "no VmHWM")? * 1024.0)
+    crate::memory::peak()
 }
 
 fn noise(count: usize) -> Vec<Image> {

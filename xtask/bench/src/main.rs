@@ -4,9 +4,9 @@
 #[path = "../../../crates/firebox/examples/job/mod.rs"]
 mod job;
 mod loops;
+mod memory;
 mod network;
 mod peer;
-mod saving;
 mod turns;
 
 use clap::Parser;
@@ -14,7 +14,6 @@ use firebox::Result;
 use firebox::dist::rank_zero_call;
 
 use crate::loops::Task;
-use crate::saving::Saving;
 
 #[derive(Parser)]
 enum Measurement {
@@ -28,10 +27,6 @@ enum Measurement {
     BurnTrain(Task),
     /// The peak memory of a run with every kind of attachment.
     Memory { iterations: u64 },
-    /// How long the loop waits for a checkpoint of a 100 MB model.
-    Stall(Saving),
-    /// Burn's own save of that model.
-    BlockingSave(Saving),
 }
 
 fn main() -> Result<()> {
@@ -41,8 +36,6 @@ fn main() -> Result<()> {
         Measurement::Bare(task) => task.time(loops::bare),
         Measurement::BurnTrain(task) => task.time(peer::burn_train),
         Measurement::Memory { iterations } => loops::peak_memory(iterations),
-        Measurement::Stall(saving) => saving.stall(),
-        Measurement::BlockingSave(saving) => saving.blocking(),
     }?;
     rank_zero_call(|| println!("{value:e}")).map(drop)
 }

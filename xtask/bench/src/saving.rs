@@ -1,20 +1,68 @@
-//! Saving a model of 100 MB.
+//! The time and the memory of checkpoints. One measurement a call; it prints seconds or bytes.
 
+mod memory;
+
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use burn::nn::{Linear, LinearConfig};
 use burn::optim::{AdamConfig, GradientsParams, ModuleOptimizer, SgdConfig};
 use burn::prelude::*;
+use clap::Parser;
 use firebox::burn::BurnModel;
+use firebox::dist::{Communicator, rank_zero_call};
 use firebox::prelude::*;
 use firebox::{Context, Result};
 
 const WIDTH: usize = 1000;
-const LAYERS: usize = 25;
+/// Each has 4 MB.
+const LAYERS_TO_TIME: usize = 25;
+const LAYERS_TO_WEIGH: usize = 60;
 const RATE: f64 = 1e-3;
 
+#[derive(Parser)]
+enum Measurement {
+    /// How long the loop waits for a checkpoint of a 100 MB model.
+    Stall(Saving),
+    /// Burn's own save of that model.
+    BlockingSave(Saving),
+    /// The peak memory of training a 240 MB model with Adam, on the rank where it is highest.
+    Memory {
+        iterations: u64,
+        /// Resumes from this folder and saves there. The loop waits for each save.
+        folder: Option<PathBuf>,
+    },
+}
+
+fn main() -> Result<()> {
+    let value = match Measurement::parse() {
+        Measurement::Stall(saving) => saving.stall(),
+        Measurement::BlockingSave(saving) => saving.blocking(),
+        Measurement::Memory { iterations, folder } => peak_memory(iterations, folder.as_deref()),
+    }?;
+    rank_zero_call(|| println!("{value:e}")).map(drop)
+}
+
+fn peak_memory(iterations: u64, folder: Option<&Path>) -> Result<f64> {
+    let (device, ranks) = (Device::flex().autodiff(), Communicator::from_env()?);
+    let model = BurnModel::new(layers(LAYERS_TO_WEIGH, &device), AdamConfig::new().init())?;
+    let trainer = trainer(Learner::new(model, RATE), |cx, (): &()| {
+        Ok(cx.user.optimize(loss(cx.user.module(), &device))?)
+    })?;
+    let mut trainer = trainer.with_communicator(ranks.clone());
+    if let Some(folder) = folder {
+        trainer
+            .attach(Checkpoint::in_dir(folder).every(2).keep_last(1).without_background_saves())?;
+    }
+    trainer.run(Data::none(), Limit::iterations(iterations).epoch_length(100))?;
+    let mut peaks = vec![0.0; ranks.size()];
+    peaks[ranks.rank()] = memory::peak()?;
+    ranks.all_reduce_sum("peaks", &mut peaks)?;
+    Ok(peaks.into_iter().fold(0.0, f64::max))
+}
+
 #[derive(clap::Args)]
-pub(crate) struct Saving {
+struct Saving {
     /// Trains with Adam, whose state is twice the model. Plain SGD has none.
     #[arg(long)]
     adam: bool,
@@ -22,9 +70,10 @@ pub(crate) struct Saving {
 
 impl Saving {
     /// The seconds from the end of a step that is saved to the start of the next.
-    pub(crate) fn stall(&self) -> Result<f64> {
+    fn stall(&self) -> Result<f64> {
         let (device, folder) = (Device::flex().autodiff(), tempfile::tempdir()?);
-        let learner = Learner::new(BurnModel::new(layers(&device), self.optimizer())?, RATE);
+        let learner =
+            Learner::new(BurnModel::new(layers(LAYERS_TO_TIME, &device), self.optimizer())?, RATE);
         let mut steps = Vec::new();
         let mut trainer = trainer(learner, |cx, (): &()| {
             if cx.iteration() == 1 {
@@ -43,9 +92,9 @@ impl Saving {
     }
 
     /// The seconds of Burn's own save, which also syncs and renames.
-    pub(crate) fn blocking(&self) -> Result<f64> {
+    fn blocking(&self) -> Result<f64> {
         let (device, folder) = (Device::flex().autodiff(), tempfile::tempdir()?);
-        let (model, mut optimizer) = (layers(&device), self.optimizer());
+        let (model, mut optimizer) = (layers(LAYERS_TO_TIME, &device), self.optimizer());
         let gradients = GradientsParams::from_grads(loss(&model, &device).backward(), &model);
         let model = optimizer.step(RATE, model, gradients).valid();
         let started = Instant::now();
@@ -61,8 +110,8 @@ impl Saving {
     }
 }
 
-fn layers(device: &Device) -> Vec<Linear> {
-    (0..LAYERS).map(|_| LinearConfig::new(WIDTH, WIDTH).init(device)).collect()
+fn layers(count: usize, device: &Device) -> Vec<Linear> {
+    (0..count).map(|_| LinearConfig::new(WIDTH, WIDTH).init(device)).collect()
 }
 
 fn loss(layers: &[Linear], device: &Device) -> Tensor<1> {

@@ -24,6 +24,7 @@ pub(super) struct Programs {
 
 struct Built {
     jobs: PathBuf,
+    saving: PathBuf,
     firebox: PathBuf,
     empty_loop: PathBuf,
     metrics: PathBuf,
@@ -39,14 +40,15 @@ fn once<T>(cell: &OnceCell<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
 impl Programs {
     fn built(&self) -> Result<&Built> {
         once(&self.built, || {
-            let [jobs, firebox, empty_loop, metrics] =
+            let [jobs, saving, firebox, empty_loop, metrics] =
                 Build::with(&["bench", "mpi"]).profile(Profile::Release).executables([
                     ("--bin", "firebox-bench"),
+                    ("--bin", "firebox-bench-saving"),
                     ("--bin", "firebox"),
                     ("--bench", "empty_loop"),
                     ("--bench", "update"),
                 ])?;
-            Ok(Built { jobs, firebox, empty_loop, metrics })
+            Ok(Built { jobs, saving, firebox, empty_loop, metrics })
         })
     }
 
@@ -62,7 +64,7 @@ impl Programs {
         number(Command::new(&self.built()?.metrics))
     }
 
-    /// It is built on its own, because it needs no Burn.
+    /// It is built on its own, so that its rows need not wait for Burn.
     pub(super) fn detection(&self) -> Result<Command> {
         let build = || {
             let release = Build::with(&["bench", "mpi"]).profile(Profile::Release);
@@ -84,6 +86,29 @@ impl Programs {
     /// A measurement of `xtask/bench`.
     pub(super) fn job(&self, words: &str) -> Result<Command> {
         Ok(with_words(Command::new(&self.built()?.jobs), words))
+    }
+
+    /// A measurement of the time of checkpoints.
+    pub(super) fn saving(&self, words: &str) -> Result<Command> {
+        Ok(with_words(Command::new(&self.built()?.saving), words))
+    }
+
+    /// The peak memory of the last of several runs in one folder, each up to the next of `limits`.
+    /// With no limit it is that of three iterations without any checkpoint.
+    pub(super) fn memory(&self, ranks: u16, limits: &[u64]) -> Result<f64> {
+        let program = Build::with(&["bench-saving", "mpi"]).bin("firebox-bench-saving")?;
+        let folder = tempfile::tempdir()?;
+        let run = |limit: u64, folder: Option<&Path>| {
+            let mut job = if ranks == 1 { Command::new(&program) } else { mpirun(ranks)? };
+            job.args((ranks > 1).then_some(&program)).args(["memory", &limit.to_string()]);
+            // Burn loads an optimizer by way of its default device.
+            job.args(folder).env("BURN_DEVICE", "flex");
+            number(job)
+        };
+        match limits {
+            [] => run(3, None),
+            _ => limits.iter().try_fold(0.0, |_, &limit| run(limit, Some(folder.path()))),
+        }
     }
 
     /// A measurement of `xtask/python/bench/peers.py`.

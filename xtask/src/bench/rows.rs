@@ -73,14 +73,22 @@ pub(super) const ROWS: &[Row] = &[
         .at_most(0.10),
     time("detection_map_vs_pycocotools", DETECTION, |p| p.coco("pycocotools")).at_most(0.05),
     time("detection_map_vs_faster_coco_eval", DETECTION, |p| p.coco("faster-coco-eval")),
-    time("checkpoint_stall", |p| number(p.job("stall")?), |p| number(p.job("blocking-save")?))
-        .at_most(0.25),
     time(
-        "checkpoint_stall_with_adam",
-        |p| number(p.job("stall --adam")?),
-        |p| number(p.job("blocking-save --adam")?),
+        "checkpoint_stall",
+        |p| number(p.saving("stall")?),
+        |p| number(p.saving("blocking-save")?),
     )
     .at_most(0.25),
+    time(
+        "checkpoint_stall_with_adam",
+        |p| number(p.saving("stall --adam")?),
+        |p| number(p.saving("blocking-save --adam")?),
+    )
+    .at_most(0.25),
+    memory("save_memory", |p| p.memory(1, &[3]), |p| p.memory(1, &[])).at_most(1.15),
+    memory("resume_memory", |p| p.memory(1, &[2, 5]), |p| p.memory(1, &[])).at_most(1.15),
+    memory("resume_memory_on_four_ranks", |p| p.memory(4, &[2, 5]), |p| p.memory(4, &[]))
+        .at_most(1.15),
     time("compare_vs_sglang", Programs::compare, Programs::sglang).at_most(0.10),
     memory("compare_memory_vs_256_mb", Programs::compare_memory, |_| Ok(256e6)).at_most(1.0),
     time("two_ranks_vs_one", |p| p.on_ranks(2), |p| p.on_ranks(1)).at_most(0.60),

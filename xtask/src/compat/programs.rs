@@ -4,9 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use crate::cargo::{cargo, root, target_dir};
+use crate::cargo::{cargo, target_dir};
 use crate::process::Run;
 use crate::release::{Release, readme_block};
 
@@ -21,6 +21,14 @@ const EXAMPLES: [(&str, &str); 4] = [
 /// What the examples use besides firebox.
 const DEPENDENCIES: [&str; 7] =
     ["burn", "burn021", "clap", "flate2", "serde", "serde_json", "sha2"];
+
+/// The runs are short, so optimising Burn would take longer than it saves.
+const PROFILE: &str = "[profile.dev]
+debug = false
+debug-assertions = false
+overflow-checks = false
+incremental = false
+";
 
 /// A folder with the examples, and the README's program as `readme`.
 pub(super) struct Programs(PathBuf);
@@ -78,8 +86,5 @@ firebox = {{ path = {firebox:?}, default-features = false }}
         let path = source.join("crates/firebox/examples").join(file);
         manifest += &format!("[[bin]]\nname = {name:?}\npath = {path:?}\n");
     }
-    // One profile for both builds, so that they share Burn's.
-    let today = fs::read_to_string(root().join("Cargo.toml"))?;
-    let profile = today.find("[profile.dev]").context("the workspace has no dev profile")?;
-    Ok(manifest + &today[profile..])
+    Ok(manifest + PROFILE)
 }

@@ -31,9 +31,9 @@ pub(super) const JOBS: [Job; 5] = [
     },
     Job {
         program: "train",
-        arguments: "--out . --epochs 2 --checkpoint-every 7 --profile",
+        arguments: "--out . --epochs 1 --checkpoint-every 7 --profile",
         checkpoints: "checkpoints",
-        killed_after: 21,
+        killed_after: 28,
         results: &["logs/version_0/metrics.csv"],
     },
     Job {
@@ -45,16 +45,16 @@ pub(super) const JOBS: [Job; 5] = [
     },
     Job {
         program: "gan",
-        arguments: "--out . --steps 100 --checkpoint-every 25",
+        arguments: "--out . --steps 50 --checkpoint-every 25",
         checkpoints: "checkpoints",
         killed_after: 25,
         results: &["metrics.csv", "weights.safetensors"],
     },
     Job {
         program: "char_lm",
-        arguments: "text --out . --steps 30 --checkpoint-every 4 --validate-every 6",
+        arguments: "text --out . --steps 12 --checkpoint-every 4 --validate-every 6",
         checkpoints: "checkpoints",
-        killed_after: 8,
+        killed_after: 4,
         results: &["metrics.csv", "weights.safetensors"],
     },
 ];
