@@ -2,7 +2,6 @@
 
 // These macros panic if their stream is closed or full.
 #![warn(clippy::print_stderr, clippy::print_stdout)]
-#![warn(clippy::print_stdout, clippy::print_stderr, reason = "they panic if the stream fails")]
 
 mod checkpoint;
 mod compare;

@@ -111,7 +111,8 @@ fn a_refused_resume_leaves_the_users_state_as_it_was() {
 
 #[test]
 fn what_a_checkpoint_cannot_bring_back_is_warned_of() {
-    let changes: [(fn(Diary) -> Diary, _); 2] = [
+    type Change = fn(Diary) -> Diary;
+    let changes: [(Change, _); 2] = [
         (Diary::without_reseeding, "other random numbers"),
         (
             |mut engine| {

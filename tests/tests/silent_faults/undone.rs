@@ -52,7 +52,8 @@ fn a_trainer_that_makes_no_update_warns() {
 
 #[test]
 fn what_waits_for_the_end_of_an_epoch_warns_if_none_came() {
-    let attachers: [(fn(Plain) -> firebox::Result<Plain>, _); 3] = [
+    type Attach = fn(Plain) -> firebox::Result<Plain>;
+    let attachers: [(Attach, _); 3] = [
         (|engine| engine.with(Validate::new(plain(), [1.0], |_| ())), "`val` never ran"),
         (|engine| engine.with(Measure::per_epoch("loss", Mean::new(), f64::clone)), "`loss`"),
         (
