@@ -81,7 +81,9 @@ firebox = {{ path = {firebox:?}, default-features = false }}
     let released = fs::read_to_string(source.join("Cargo.toml"))?;
     let is_used =
         |line: &&str| line.split_once(" = ").is_some_and(|(name, _)| DEPENDENCIES.contains(&name));
-    manifest.extend(released.lines().filter(is_used).flat_map(|line| [line, "\n"]));
+    // The profiles name crates too.
+    let dependencies = released.lines().take_while(|line| !line.starts_with("[profile"));
+    manifest.extend(dependencies.filter(is_used).flat_map(|line| [line, "\n"]));
     for (name, file) in EXAMPLES {
         let path = source.join("crates/firebox/examples").join(file);
         manifest += &format!("[[bin]]\nname = {name:?}\npath = {path:?}\n");
