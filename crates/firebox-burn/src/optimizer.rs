@@ -23,6 +23,9 @@ pub(crate) struct Optimizer {
     /// The user's, without any state.
     blank: ModuleOptimizer,
     of_parameter: HashMap<ParamId, ModuleOptimizer>,
+    /// A second handle on loaded state, until its first step. Such state is a view of Burn's pack,
+    /// and an update in place would keep that pack alive beside its copy for the rest of the run.
+    packed: HashMap<ParamId, ModuleOptimizer>,
     /// The default float type of the model's device.
     usual_dtype: DType,
     /// Set once a state that cannot be loaded has been warned of.
@@ -43,7 +46,13 @@ impl Optimizer {
             }
             blank = blank.load_record(OptimizerRecord::default());
         }
-        Self { blank, of_parameter, usual_dtype, has_warned: OnceLock::new() }
+        Self {
+            blank,
+            of_parameter,
+            packed: HashMap::new(),
+            usual_dtype,
+            has_warned: OnceLock::new(),
+        }
     }
 
     /// Updates the parameters at the paths of `gradients`, which must fit them.
@@ -143,6 +152,7 @@ impl Optimizer {
         }
         Ok(Self {
             blank: self.blank.clone(),
+            packed: of_parameter.clone(),
             of_parameter,
             has_warned: self.has_warned.clone(),
             ..*self
@@ -177,7 +187,8 @@ impl Change for Step<'_> {
             if wide == own { gradient } else { gradient.cast(FloatDType::from(wide)) },
         );
 
-        let Optimizer { blank, of_parameter, .. } = &mut *self.optimizer;
+        let Optimizer { blank, of_parameter, packed, .. } = &mut *self.optimizer;
+        let _held_for_this_step = packed.remove(&param.id);
         let optimizer = of_parameter.entry(param.id).or_insert_with(|| blank.clone());
         let alone = Alone { path: path.into(), param: cast(param, wide) };
         cast(optimizer.step(self.rate, alone, gradients).param, own)
