@@ -12,8 +12,18 @@ use crate::process::{Run, quiet_mesa};
 pub(crate) const FEATURES: &str = "FIREBOX_FEATURES";
 
 /// All that a machine without CUDA can build, but for the slow builds of fusion and autotune.
-pub(crate) const ALL_FEATURES: &[&str] =
-    &["flex", "ndarray", "wgpu", "burn021-ndarray", "burn021-wgpu", "mpi", "mlflow"];
+pub(crate) const ALL_FEATURES: &[&str] = &[
+    "flex",
+    "ndarray",
+    "wgpu",
+    "burn021-ndarray",
+    "burn021-wgpu",
+    "mpi",
+    "mlflow",
+    "parquet",
+    "tokenizers",
+    "zstd",
+];
 
 /// The top folder of the workspace.
 pub(crate) fn root() -> &'static Path {
