@@ -6,6 +6,8 @@
 
 mod dataset;
 mod loader;
+#[allow(dead_code)]
+mod permutation;
 mod plan;
 mod prefetch;
 
