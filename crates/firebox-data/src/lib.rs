@@ -5,6 +5,8 @@
 #![warn(clippy::print_stderr, clippy::print_stdout)]
 
 mod dataset;
+#[allow(dead_code, unused_imports)]
+mod format;
 mod loader;
 #[allow(dead_code)]
 mod permutation;
