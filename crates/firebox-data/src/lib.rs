@@ -12,6 +12,8 @@ mod loader;
 mod permutation;
 mod plan;
 mod prefetch;
+mod stream;
 
 pub use dataset::Dataset;
 pub use loader::Loader;
+pub use stream::{Corpus, DataStream, Document, Packed, StreamLoader, StreamMonitor, Tokenizer};

@@ -65,6 +65,13 @@ pub use {
     firebox_metrics as metrics, firebox_profile as profile,
 };
 
+/// Data for real jobs.
+pub mod data {
+    pub use firebox_data::{
+        Corpus, DataStream, Document, Packed, StreamLoader, StreamMonitor, Tokenizer,
+    };
+}
+
 /// What most training programs need. No name in it is also in Burn's prelude.
 // Listed by name: each addition lands in users' programs, where it may clash with another glob.
 pub mod prelude {

@@ -17,7 +17,8 @@ pages!(
     logging,
     metrics,
     porting,
-    profiling
+    profiling,
+    streams
 );
 
 #[cfg(feature = "flex")]

@@ -7,21 +7,45 @@ use flate2::bufread::MultiGzDecoder;
 
 const BUFFER: usize = 1 << 16;
 
-/// The content of a plain, gzip or zstd file. Its first bytes say which, since tools that download
-/// a file often unpack it and keep its name. The caller names the file in an error.
+enum Compression {
+    Gzip,
+    Zstd,
+    Unsupported,
+}
+
+impl Compression {
+    /// The first bytes decide, since tools that download a file often unpack it and keep its name.
+    fn of(start: &[u8]) -> Option<Self> {
+        match start {
+            [0x1f, 0x8b, ..] => Some(Self::Gzip),
+            // A frame, or the skippable one that `pzstd` puts first.
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
+            [0xfd, b'7', b'z', b'X', b'Z', 0, ..]
+            | [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..]
+            | [b'P', b'K', 3, 4, ..] => Some(Self::Unsupported),
+            _ => None,
+        }
+    }
+}
+
+/// The content of a plain, gzip or zstd file. The caller names the file in an error.
 pub(crate) fn open(path: &Path) -> Result<Box<dyn BufRead + Send>> {
     let mut file = BufReader::with_capacity(BUFFER, File::open(path)?);
-    Ok(match file.fill_buf()? {
-        [0x1f, 0x8b, ..] => Box::new(BufReader::with_capacity(BUFFER, MultiGzDecoder::new(file))),
-        // A frame, or the skippable one that `pzstd` puts first.
-        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => zstd(file)?,
-        [0xfd, b'7', b'z', b'X', b'Z', 0, ..]
-        | [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..]
-        | [b'P', b'K', 3, 4, ..] => {
+    Ok(match Compression::of(file.fill_buf()?) {
+        None => Box::new(file),
+        Some(Compression::Gzip) => {
+            Box::new(BufReader::with_capacity(BUFFER, MultiGzDecoder::new(file)))
+        }
+        Some(Compression::Zstd) => zstd(file)?,
+        Some(Compression::Unsupported) => {
             bail!("it is packed by xz, bzip2 or zip; unpack it, or use gzip or zstd")
         }
-        _ => Box::new(file),
     })
+}
+
+/// Whether the content that [`open`] gives is other than the file's bytes.
+pub(crate) fn is_compressed(path: &Path) -> Result<bool> {
+    Ok(Compression::of(BufReader::new(File::open(path)?).fill_buf()?).is_some())
 }
 
 #[cfg(feature = "zstd")]

@@ -4,7 +4,7 @@ mod compression;
 #[cfg(feature = "parquet")]
 mod parquet;
 
-pub(crate) use compression::{extension, open};
+pub(crate) use compression::{extension, is_compressed, open};
 
 #[cfg(feature = "parquet")]
 pub(crate) use self::parquet::parquet_rows;

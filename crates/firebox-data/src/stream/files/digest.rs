@@ -1,0 +1,55 @@
+//! What a record is, whatever its file made of it. Saved runs depend on every formula here.
+
+use firebox_core::{Error, Result};
+use serde::Serialize;
+use serde_json::Value;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+/// About what a record takes in memory besides its values.
+const OVERHEAD: usize = 64;
+
+/// It is taken of the user's type, so it knows no spelling and no field that the job does not read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Digest {
+    pub(crate) hash: u64,
+    /// Of the values alone, in any order. A `HashSet` has another order in each process, and that
+    /// must not move a record across a split.
+    pub(crate) key: u64,
+    /// About its bytes in memory.
+    pub(crate) size: usize,
+}
+
+impl Digest {
+    pub(crate) fn of(record: &impl Serialize) -> Result<Self> {
+        let mut digest = Self { hash: 0, key: 0, size: OVERHEAD };
+        digest.hash = digest.add(&serde_json::to_value(record).map_err(Error::new)?);
+        Ok(digest)
+    }
+
+    /// Returns the hash of `value`.
+    fn add(&mut self, value: &Value) -> u64 {
+        let (hash, size) = match value {
+            Value::Null => return 0,
+            Value::Array(values) => {
+                return values.iter().fold(1, |hash, value| chain(hash, self.add(value)));
+            }
+            Value::Object(fields) => {
+                let hash =
+                    |(name, value): (&String, _)| chain(xxh3_64(name.as_bytes()), self.add(value));
+                return fields.iter().map(hash).fold(2, u64::wrapping_add);
+            }
+            Value::Bool(truth) => (chain(3, u64::from(*truth)), 1),
+            // `1` and `1.0` are one number.
+            Value::Number(number) => (chain(4, number.as_f64().unwrap_or(0.0).to_bits()), 8),
+            Value::String(text) => (xxh3_64(text.as_bytes()), text.len()),
+        };
+        self.key = self.key.wrapping_add(hash);
+        self.size += size;
+        hash
+    }
+}
+
+/// The hash of `word` after all that `hash` stands for.
+pub(crate) fn chain(hash: u64, word: u64) -> u64 {
+    xxh3_64_with_seed(&word.to_le_bytes(), hash)
+}

@@ -1,0 +1,100 @@
+//! The last stage: global batches, and this rank's slice of each.
+
+use firebox_core::Result;
+use firebox_engine::Position;
+use serde::{Deserialize, Serialize};
+
+use crate::stream::cursor::Cursor;
+use crate::stream::stage::{Input, Next};
+
+/// How far a stream has come, on all ranks together. It is saved.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Progress {
+    pub(crate) cursor: Cursor,
+    /// For each corpus, since the run began.
+    pub(crate) counts: Vec<Counts>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Counts {
+    pub(crate) items: u64,
+    pub(crate) tokens: u64,
+    pub(crate) passes: u64,
+    pub(crate) skipped: u64,
+}
+
+/// A rank's slice of a batch.
+pub(crate) struct Slice<T> {
+    pub(crate) batch: T,
+    /// 0 for a filler.
+    pub(crate) samples: usize,
+}
+
+pub(crate) struct Batches<T> {
+    /// None once it has ended.
+    input: Option<Input<T>>,
+    size: usize,
+    position: Position,
+    progress: Progress,
+}
+
+impl<T> Batches<T> {
+    /// `input` stands at the cursor of `progress`.
+    pub(crate) fn new(
+        input: Input<T>,
+        size: usize,
+        position: Position,
+        progress: Progress,
+    ) -> Self {
+        Self { input: Some(input), size, position, progress }
+    }
+
+    pub(crate) fn progress(&self) -> Progress {
+        self.progress.clone()
+    }
+
+    /// An even slice, with the lower ranks taking what is left over, as with a `Loader`.
+    pub(crate) fn next(&mut self) -> Result<Option<Slice<Vec<T>>>> {
+        let Position { rank, world_size, in_lockstep, .. } = self.position;
+        loop {
+            let mut batch = self.next_global()?;
+            let size = batch.len();
+            let start = |rank: usize| size / world_size * rank + rank.min(size % world_size);
+            let samples = start(rank + 1) - start(rank);
+            if size == 0 {
+                return Ok(None);
+            } else if samples > 0 || in_lockstep {
+                batch.truncate(start(rank + 1));
+                // A filler repeats the last item.
+                batch.drain(..start(rank).min(size - 1));
+                return Ok(Some(Slice { batch, samples }));
+            }
+        }
+    }
+
+    fn next_global(&mut self) -> Result<Vec<T>> {
+        let Progress { cursor, counts } = &mut self.progress;
+        let (mut batch, before) = (Vec::new(), cursor.reaches(counts.len()));
+        while batch.len() < self.size
+            && let Some(input) = &mut self.input
+        {
+            match input.next()? {
+                Next::Item(item, tag) => {
+                    batch.push(item);
+                    counts[tag.origin.source].items += 1;
+                    for (source, tokens) in tag.tokens {
+                        counts[source].tokens += tokens as u64;
+                    }
+                    *cursor = tag.after;
+                }
+                Next::End(end) => (*cursor, self.input) = (end, None),
+            }
+        }
+        // The cursor starts afresh with each of the engine's passes, and the counts do not.
+        for ((now, before), counts) in cursor.reaches(counts.len()).iter().zip(before).zip(counts) {
+            counts.passes += now.passes.saturating_sub(before.passes);
+            counts.skipped += now.skipped.saturating_sub(before.skipped);
+        }
+        Ok(batch)
+    }
+}
