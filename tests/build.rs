@@ -8,7 +8,7 @@ use std::{env, fs};
 use syn::{Item, UseTree, Visibility};
 
 /// Each module's path below `firebox`, and its file below `crates`.
-const MODULES: [(&str, &str); 12] = [
+const MODULES: [(&str, &str); 13] = [
     ("root", "firebox/src/lib.rs"),
     ("burn", "firebox-burn/src/lib.rs"),
     ("burn021", "firebox-burn021/src/lib.rs"),
@@ -17,6 +17,7 @@ const MODULES: [(&str, &str); 12] = [
     ("dump", "firebox-dump/src/lib.rs"),
     ("events", "firebox-events/src/lib.rs"),
     ("handlers", "firebox-handlers/src/lib.rs"),
+    ("kernels", "firebox-kernels/src/lib.rs"),
     ("loggers", "firebox-loggers/src/lib.rs"),
     ("metrics", "firebox-metrics/src/lib.rs"),
     ("profile", "firebox-profile/src/lib.rs"),

@@ -39,7 +39,7 @@ impl Lint {
     }
 }
 
-/// Only the adapters and the facade depend on Burn, and each line of it builds without the other.
+/// Only the adapters, the kernels and the facade depend on Burn, and each line of it builds without the other.
 fn check_who_sees_burn() -> Result<()> {
     let burn_crates = |package: &str, features: &[&str]| -> Result<Vec<String>> {
         let mut tree = cargo();
@@ -49,7 +49,8 @@ fn check_who_sees_burn() -> Result<()> {
     for folder in fs::read_dir(root().join("crates"))? {
         let package = folder?.file_name().to_string_lossy().into_owned();
         let found = burn_crates(&package, &["--all-features"])?;
-        let may = ["firebox", "firebox-burn", "firebox-burn021"].contains(&package.as_str());
+        let may = ["firebox", "firebox-burn", "firebox-burn021", "firebox-kernels"]
+            .contains(&package.as_str());
         ensure!(may != found.is_empty(), "{package} depends on these crates of Burn: {found:?}");
     }
     for (features, line) in

@@ -6,6 +6,8 @@ use firebox_core::{
 
 use crate::BurnTensor;
 use crate::host::{burn_dtype, to_data, to_host};
+#[cfg(feature = "flex")]
+use crate::one_pass;
 use crate::tensor::Flat;
 
 /// A Burn device as a firebox [`Backend`].
@@ -114,6 +116,10 @@ impl Backend for Burn {
     fn axpby(&self, a: f64, x: &BurnTensor, b: f64, y: &BurnTensor) -> Result<BurnTensor> {
         operands::alike(x, y)?;
         let Some((xs, ys)) = x.floats().zip(y.floats()) else { return Ok(x.clone()) };
+        #[cfg(feature = "flex")]
+        if let Some(sum) = one_pass::axpby(a, &xs, b, &ys) {
+            return Ok(BurnTensor::shaped(sum, x.shape()));
+        }
         Ok(BurnTensor::shaped(xs.mul_scalar(a) + ys.mul_scalar(b), x.shape()))
     }
 
@@ -124,6 +130,10 @@ impl Backend for Burn {
         // A small factor would vanish in half precision.
         let xs = widened(xs);
         let factor = factor.cast(FloatDType::from(xs.dtype()));
+        #[cfg(feature = "flex")]
+        if let Some(product) = one_pass::scale(&xs, &factor) {
+            return self.cast(&BurnTensor::shaped(product, x.shape()), x.dtype());
+        }
         self.cast(&BurnTensor::shaped(xs * factor, x.shape()), x.dtype())
     }
 
@@ -131,11 +141,22 @@ impl Backend for Burn {
         tensors.iter().try_for_each(operands::float)?;
         let is_wide = tensors.iter().any(|tensor| tensor.dtype() == DType::F64);
         let dtype = if is_wide { FloatDType::F64 } else { FloatDType::F32 };
-        let sums = (tensors.iter().filter_map(BurnTensor::floats))
-            .flat_map(|xs| xs.cast(dtype).split(LONGEST_REPEATABLE_SUM, 0))
-            .map(|xs| (xs.clone() * xs).sum());
         let zero = || Tensor::zeros([1], (&self.device, dtype.into()));
-        Ok(BurnTensor::shaped(sums.reduce(Tensor::add).unwrap_or_else(zero), &[]))
+        let total = |terms: &mut dyn Iterator<Item = Tensor<1>>| {
+            BurnTensor::shaped(terms.map(Tensor::sum).reduce(Tensor::add).unwrap_or_else(zero), &[])
+        };
+        let pieces = || {
+            let all = tensors.iter().filter_map(BurnTensor::floats);
+            all.flat_map(|xs| xs.cast(dtype).split(LONGEST_REPEATABLE_SUM, 0))
+        };
+        // Casts would all be held at once.
+        #[cfg(feature = "flex")]
+        if tensors.iter().all(|x| x.dtype() == if is_wide { DType::F64 } else { DType::F32 })
+            && let Some(folded) = one_pass::folded_squares(&Vec::from_iter(pieces()))
+        {
+            return Ok(total(&mut folded.into_iter()));
+        }
+        Ok(total(&mut pieces().map(|xs| xs.clone() * xs)))
     }
 
     fn clip_factor(&self, sum_squares: &BurnTensor, max_norm: f64) -> Result<BurnTensor> {

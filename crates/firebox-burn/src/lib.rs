@@ -3,7 +3,7 @@
 //! - [`BurnModel`] is a module with its optimizer, which a `Learner` trains.
 //! - [`BurnModule`] is a module alone, which an evaluator runs.
 //! - [`loader`] makes a loader of Burn's `Dataset` and `Batcher`.
-//! - [`fused_adam`] is Burn's Adam, faster on a CPU.
+//! - [`fused_adam`] and [`fused_adamw`] are Burn's Adam and AdamW, faster on a CPU.
 //! - [`Burn`] and [`BurnTensor`] are the device and its tensors, as firebox sees them.
 
 // These macros panic if their stream is closed or full.
@@ -15,12 +15,14 @@ mod data;
 mod host;
 mod model;
 mod module;
+#[cfg(feature = "flex")]
+mod one_pass;
 mod optimizer;
 mod optimizer_state;
 mod tensor;
 mod walk;
 
-pub use adam::fused_adam;
+pub use adam::{fused_adam, fused_adamw};
 pub use backend::Burn;
 pub use data::{BurnDataset, loader};
 pub use model::BurnModel;

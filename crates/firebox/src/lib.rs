@@ -23,6 +23,7 @@
 //! |---|---|
 //! | train a Burn module | `burn::BurnModel`, [`Learner`] and [`handlers::trainer`] |
 //! | feed it | [`Loader`] and [`Data`] |
+//! | make it fast on a CPU | `kernels` |
 //! | measure it | [`metrics`], [`handlers::Measure`] and [`handlers::Validate`] |
 //! | log | [`loggers`] and [`handlers::Log`] |
 //! | save and resume | [`handlers::Checkpoint`] and [`Persist`] |
@@ -30,8 +31,8 @@
 //! | find where two runs diverge | [`dump`] |
 //! | see where the time goes | [`profile`] and [`handlers::Profile`] |
 //!
-//! The features `flex` (default), `ndarray`, `wgpu` and `cuda` bring the module `burn` for Burn
-//! 0.22. `burn021-ndarray` and `burn021-wgpu` bring `burn021` for Burn 0.21. `mpi` connects ranks,
+//! The features `flex` (default), `ndarray`, `wgpu` and `cuda` bring the modules `burn` and
+//! `kernels` for Burn 0.22. `burn021-ndarray` and `burn021-wgpu` bring `burn021` for Burn 0.21. `mpi` connects ranks,
 //! and `mlflow` adds that logger.
 
 // These macros panic if their stream is closed or full.
@@ -56,6 +57,9 @@ pub use firebox_engine::{
     Attachment, Counters, Cx, Data, Engine, Handle, IntoData, Limit, Metrics, Outcome, Position,
     Reading, Refusal, Restored, Snapshot, Source, Stage, Start, State, Stream,
 };
+#[cfg(feature = "burn")]
+#[doc(inline)]
+pub use firebox_kernels as kernels;
 pub use firebox_learner::{Learner, Schedule, schedule};
 
 #[doc(inline)]

@@ -24,3 +24,6 @@ pages!(
 #[cfg(feature = "flex")]
 #[doc = include_str!("../../../README.md")]
 mod readme {}
+
+#[cfg(feature = "flex")]
+pages!(kernels);

@@ -1,12 +1,12 @@
-//! `fused_adam` against the Adam of Burn.
+//! `fused_adam` and `fused_adamw` against Burn's own.
 
 use burn::grad_clipping::GradientClippingConfig;
 use burn::module::Param;
 use burn::optim::decay::WeightDecayConfig;
-use burn::optim::{AdamConfig, GradientsParams, ModuleOptimizer};
+use burn::optim::{AdamConfig, AdamWConfig, GradientsParams, ModuleOptimizer};
 use burn::prelude::*;
 use burn::tensor::{DType, Distribution};
-use firebox::burn::{BurnModel, fused_adam};
+use firebox::burn::{BurnModel, fused_adam, fused_adamw};
 use firebox::{Model, Persist, Weights};
 
 use crate::Subject;
@@ -32,55 +32,78 @@ fn on_each_cpu(check: impl Fn(&OnDevice)) {
     crate::run(|| OnDevice::open("ndarray"), &check);
 }
 
+/// The fused optimizer, and Burn's.
+type Pair = [ModuleOptimizer; 2];
+
+fn adam(config: &AdamConfig) -> Pair {
+    [fused_adam(config), config.init()]
+}
+
+fn adamw(config: &AdamWConfig) -> Pair {
+    [fused_adamw(config), config.init()]
+}
+
 #[test]
-fn each_setting_gives_the_bits_of_burns_adam() {
-    let adam = AdamConfig::new;
+fn each_setting_gives_the_bits_of_burns_optimizer() {
+    let (plain, decoupled) = (AdamConfig::new, AdamWConfig::new);
+    let by_norm = || Some(GradientClippingConfig::Norm(0.01));
     on_each_cpu(|subject| {
-        for config in [
-            adam(),
-            adam().with_beta_1(0.3).with_beta_2(0.7).with_epsilon(1e-2),
-            adam().with_weight_decay(Some(WeightDecayConfig::new(0.2))),
-            adam().with_grad_clipping(Some(GradientClippingConfig::Norm(0.01))),
-            adam().with_grad_clipping(Some(GradientClippingConfig::Value(0.01))),
-            adam().with_beta_2(0.5).with_amsgrad(true),
-        ] {
-            let [fused, burns] = [fused_adam(&config), config.init()].map(|optimizer| {
+        let pairs = [
+            adam(&plain()),
+            adam(&plain().with_beta_1(0.3).with_beta_2(0.7).with_epsilon(1e-2)),
+            adam(&plain().with_weight_decay(Some(WeightDecayConfig::new(0.2)))),
+            adam(&plain().with_grad_clipping(by_norm())),
+            adam(&plain().with_grad_clipping(Some(GradientClippingConfig::Value(0.01)))),
+            adam(&plain().with_beta_2(0.5).with_amsgrad(true)),
+            adamw(&decoupled()),
+            adamw(&decoupled().with_beta_1(0.3).with_beta_2(0.7).with_epsilon(1e-2)),
+            adamw(&decoupled().with_weight_decay(0.0)),
+            adamw(&decoupled().with_weight_decay(0.3).with_grad_clipping(by_norm())),
+            adamw(&decoupled().with_weight_decay(0.3).with_cautious_weight_decay(true)),
+            adamw(&decoupled().with_beta_2(0.5).with_amsgrad(true)),
+        ];
+        for (index, pair) in pairs.into_iter().enumerate() {
+            let [fused, burns] = pair.map(|optimizer| {
                 let mut model = model(subject, optimizer);
                 train(subject, &mut model, 0..12);
                 model.save().unwrap()
             });
-            assert_eq!(fused, burns, "{config:?}");
+            assert_eq!(fused, burns, "setting {index}");
         }
     });
 }
 
 #[test]
 fn either_one_resumes_from_the_other_and_leaves_a_snapshot_alone() {
-    let config = AdamConfig::new();
     on_each_cpu(|subject| {
-        let (mut fused, mut burns) =
-            (model(subject, fused_adam(&config)), model(subject, config.init()));
-        train(subject, &mut fused, 0..3);
-        train(subject, &mut burns, 0..3);
-        let (of_fused, of_burns) = (fused.save().unwrap(), burns.save().unwrap());
-        train(subject, &mut fused, 3..6);
-        let end = fused.read_weights().unwrap();
-        for (model, start) in [(&mut fused, of_burns), (&mut burns, of_fused)] {
-            model.load(&start).unwrap();
-            train(subject, model, 3..6);
-            assert_eq!(model.read_weights().unwrap(), end);
+        for pair in [adam(&AdamConfig::new()), adamw(&AdamWConfig::new())] {
+            let [mut fused, mut burns] = pair.map(|optimizer| model(subject, optimizer));
+            train(subject, &mut fused, 0..3);
+            train(subject, &mut burns, 0..3);
+            let (of_fused, of_burns) = (fused.save().unwrap(), burns.save().unwrap());
+            train(subject, &mut fused, 3..6);
+            let end = fused.read_weights().unwrap();
+            for (model, start) in [(&mut fused, of_burns), (&mut burns, of_fused)] {
+                model.load(&start).unwrap();
+                train(subject, model, 3..6);
+                assert_eq!(model.read_weights().unwrap(), end);
+            }
         }
     });
 }
 
-/// Long enough for the widest vectors, with a rest, and with moments that become subnormal.
+/// Long enough for several threads, with a rest, and with moments that become subnormal.
 #[test]
 fn long_tensors_of_each_type_agree_too() {
-    let config = AdamConfig::new().with_beta_1(0.01);
+    let pairs = || {
+        [adam(&AdamConfig::new().with_beta_1(0.01)), adamw(&AdamWConfig::new().with_beta_1(0.01))]
+    };
     on_each_cpu(|subject| {
-        for dtype in [DType::F32, DType::F64] {
-            let draw = || Tensor::<1>::random([1003], Distribution::Normal(0.0, 1.0), &subject.0);
-            let [fused, burns] = [fused_adam(&config), config.init()].map(|mut optimizer| {
+        for (dtype, pair) in
+            [DType::F32, DType::F64].into_iter().flat_map(|d| pairs().map(|p| (d, p)))
+        {
+            let draw = || Tensor::<1>::random([33_003], Distribution::Normal(0.0, 1.0), &subject.0);
+            let [fused, burns] = pair.map(|mut optimizer| {
                 subject.0.seed(0);
                 let mut weights = Param::from_tensor(draw().cast(dtype));
                 for step in 0..25 {

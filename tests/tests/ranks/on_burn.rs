@@ -10,6 +10,7 @@ use burn::prelude::*;
 use firebox::burn::BurnModel;
 use firebox::dist::Communicator;
 use firebox::handlers::trainer;
+use firebox::kernels::{Fast, FastLoss, recompute};
 use firebox::{HostTensor, Learner, Limit, Loader, Result, Stream, Tensors, Weights};
 
 use crate::launch::passes;
@@ -44,8 +45,8 @@ fn learner(seed: usize, is_plain: bool) -> Result<Learner<BurnModel<Net>>> {
     Ok(Learner::new(BurnModel::new(net, SgdConfig::new().init())?, 0.1))
 }
 
-/// On the images of noise with these numbers.
-fn loss(net: &Net, images: &[u64]) -> Tensor<1> {
+/// The images of noise with these numbers, and their labels.
+fn batch(images: &[u64]) -> (Tensor<4>, Tensor<1, Int>) {
     let device = Device::flex().autodiff();
     let pixels = images.iter().flat_map(|&image| {
         let mut noise = Stream::new(image, "pixels", [0; 3]);
@@ -53,14 +54,25 @@ fn loss(net: &Net, images: &[u64]) -> Tensor<1> {
     });
     let pixels = TensorData::new(pixels.collect(), [images.len(), 1, 6, 6]);
     let labels = Vec::from_iter(images.iter().map(|&image| image as i32 % 3));
-    let mut x = net.conv.forward(Tensor::from_data(pixels, &device));
+    (Tensor::from_data(pixels, &device), Tensor::from_data(&labels[..], &device))
+}
+
+fn loss(net: &Net, images: &[u64]) -> Tensor<1> {
+    let (pixels, labels) = batch(images);
+    let mut x = net.conv.forward(pixels);
     if let Some(norm) = &net.norm {
         x = norm.forward(x);
     }
     let logits = net.output.forward(net.dropout.forward(x.tanh().flatten::<2>(1, 3)));
-    CrossEntropyLossConfig::new()
-        .init(&device)
-        .forward(logits, Tensor::from_data(&labels[..], &device))
+    CrossEntropyLossConfig::new().init(&logits.device()).forward(logits, labels)
+}
+
+/// The same for a plain net, by the kernels.
+fn fast_loss(net: &Net, images: &[u64]) -> Tensor<1> {
+    let (pixels, labels) = batch(images);
+    let x = recompute(&net.conv, pixels, |conv, x| conv.fast(x).tanh());
+    let logits = net.output.fast(x.flatten::<2>(1, 3));
+    CrossEntropyLossConfig::new().init(&logits.device()).fast(logits, labels)
 }
 
 /// Batches of 16, which three ranks cannot share evenly, and a last one of a single image.
@@ -76,10 +88,19 @@ fn largest_difference(a: &Tensors<HostTensor>, b: &Tensors<HostTensor>) -> f64 {
 
 #[test]
 fn twenty_steps_of_sgd_give_the_weights_of_one_process() {
+    check_against_one_process(loss);
+}
+
+#[test]
+fn so_they_do_with_the_kernels() {
+    check_against_one_process(fast_loss);
+}
+
+fn check_against_one_process(loss: fn(&Net, &[u64]) -> Tensor<1>) {
     let _turn = turn(&TEST);
-    passes(&[2, 3], |ours| {
+    passes(&[2, 3], move |ours| {
         let train = |ours: &Communicator, learner: Learner<BurnModel<Net>>| -> Result<_> {
-            let trainer = trainer(learner, |cx, images: &Vec<u64>| {
+            let trainer = trainer(learner, move |cx, images: &Vec<u64>| {
                 let loss = loss(cx.user.module(), images);
                 Ok(cx.user.optimize(loss)?)
             })?;

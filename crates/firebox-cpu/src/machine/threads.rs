@@ -1,0 +1,95 @@
+//! Spreading tasks over the cores.
+//!
+//! A step runs dozens of kernels of a tenth of a millisecond, and waking a thread takes half of that.
+//! So the caller works too, rather than waiting, and the helpers stay awake for a moment after each
+//! kernel. They are a pool of their own, with one thread less than rayon's global one. That one's size,
+//! which `RAYON_NUM_THREADS` sets, is still the limit.
+
+use std::cell::Cell;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{LazyLock, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use rayon::{ThreadPool, ThreadPoolBuilder, Yield};
+
+/// How many elements of simple work are worth a task.
+pub(crate) const GRAIN: usize = 1 << 14;
+
+/// How long a thread looks out for work before it sleeps.
+const PATIENCE: Duration = Duration::from_millis(1);
+
+/// If no thread can be started, the caller works alone.
+static HELPERS: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let builder = ThreadPoolBuilder::new().num_threads(cores.max(count()) - 1);
+    builder.thread_name(|index| format!("firebox-cpu-{index}")).build().ok()
+});
+
+/// How many threads may work at once. Only what changes no bit may depend on it.
+pub(crate) fn count() -> usize {
+    rayon::current_num_threads()
+}
+
+/// How many rows of `width` elements make a task.
+pub(crate) fn rows_per_task(width: usize) -> usize {
+    GRAIN.div_ceil(width)
+}
+
+/// Runs all tasks, in any order.
+pub(crate) fn for_each<T>(tasks: impl ExactSizeIterator<Item = T> + Send, run: impl Fn(T) + Sync) {
+    let threads = tasks.len().min(count());
+    let tasks = Mutex::new(tasks);
+    let next = || tasks.lock().unwrap_or_else(PoisonError::into_inner).next();
+    on_threads(threads, &|| std::iter::from_fn(next).for_each(&run));
+}
+
+/// Runs all tasks, and returns their results in order.
+pub(crate) fn map<T, V: Default + Send>(
+    tasks: impl ExactSizeIterator<Item = T> + Send,
+    run: impl Fn(T) -> V + Sync,
+) -> Vec<V> {
+    let mut results = Vec::from_iter((0..tasks.len()).map(|_| V::default()));
+    for_each(tasks.zip(&mut results), |(task, result)| *result = run(task));
+    results
+}
+
+fn on_threads(threads: usize, work: &(dyn Fn() + Sync)) {
+    let Some(pool) = (threads > 1).then(|| HELPERS.as_ref()).flatten() else { return work() };
+    let busy = AtomicUsize::new(threads - 1);
+    pool.in_place_scope(|scope| {
+        for _ in 1..threads {
+            scope.spawn(|_| {
+                work();
+                if !IS_AWAKE.get() {
+                    rayon::spawn(stay_awake);
+                }
+                busy.fetch_sub(1, Ordering::Relaxed);
+            });
+        }
+        work();
+        // The end of the scope waits too, but asleep.
+        let since = Instant::now();
+        while busy.load(Ordering::Relaxed) > 0 && since.elapsed() < PATIENCE {
+            std::thread::yield_now();
+        }
+    });
+}
+
+thread_local! {
+    static IS_AWAKE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs the pool's jobs as they come, and gives the core to any other thread that wants it.
+fn stay_awake() {
+    if IS_AWAKE.replace(true) {
+        return;
+    }
+    let mut since = Instant::now();
+    while since.elapsed() < PATIENCE {
+        match rayon::yield_now() {
+            Some(Yield::Executed) => since = Instant::now(),
+            _ => std::thread::yield_now(),
+        }
+    }
+    IS_AWAKE.set(false);
+}

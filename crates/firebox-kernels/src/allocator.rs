@@ -1,0 +1,18 @@
+/// Has glibc keep the memory of freed tensors for the next step, and returns whether it does.
+///
+/// Otherwise it hands that memory back to the kernel, and each step pays for thousands of page faults.
+/// The setting is the whole process's, whose memory then never shrinks from its peak, so only a program
+/// should make this call. Without glibc it does nothing.
+pub fn keep_freed_memory() -> bool {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        // Large blocks come from the heap too, and the heap is never trimmed. The second alone would
+        // make a step slower.
+        #[expect(unsafe_code, reason = "the standard library has no such setting")]
+        // SAFETY: `mallopt` takes two integers, and locks the allocator while it stores them.
+        let set = |(name, value)| unsafe { libc::mallopt(name, value) == 1 };
+        [(libc::M_MMAP_MAX, 0), (libc::M_TRIM_THRESHOLD, -1)].into_iter().all(set)
+    }
+    #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+    false
+}

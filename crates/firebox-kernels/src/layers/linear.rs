@@ -1,0 +1,56 @@
+use burn::nn::Linear;
+use burn::tensor::{Tensor, module};
+use firebox_cpu::{Matrix, linear as kernel};
+
+use crate::bridge::{Values, node, optional, record};
+use crate::fallback::{MISFIT, Reason, or_burns, require};
+use crate::traits::Fast;
+
+impl<const D: usize> Fast<Tensor<D>> for Linear {
+    type Output = Tensor<D>;
+
+    fn fast(&self, input: Tensor<D>) -> Tensor<D> {
+        // Asked first, since the weight of a layer with an adapter takes a product to compute.
+        let kernels = Values::of(&input).and_then(|x| {
+            let bias = self.bias.as_ref().map(|bias| bias.val());
+            apply((&input, x), &self.weight.val(), bias.as_ref())
+        });
+        or_burns("Linear", kernels, || self.forward(input))
+    }
+}
+
+/// A fast form of `burn::tensor::module::linear`: `input` times `weight` of `[inputs, outputs]`.
+///
+/// A transposed weight is not copied, so this also serves a head that is tied to an embedding.
+pub fn linear<const D: usize>(
+    input: Tensor<D>,
+    weight: Tensor<2>,
+    bias: Option<Tensor<1>>,
+) -> Tensor<D> {
+    let kernels = Values::of(&input).and_then(|x| apply((&input, x), &weight, bias.as_ref()));
+    or_burns("linear", kernels, || module::linear(input, weight, bias))
+}
+
+fn apply<const D: usize>(
+    (input, x): (&Tensor<D>, Values),
+    weight: &Tensor<2>,
+    bias: Option<&Tensor<1>>,
+) -> Result<Tensor<D>, Reason> {
+    let (mut shape, [inputs, outputs]) = (input.dims(), weight.dims());
+    let (w, b) = (Values::of_matrix(weight)?, optional(bias, outputs)?);
+    require(shape[D - 1] == inputs, MISFIT)?;
+    shape[D - 1] = outputs;
+    let y = kernel::forward(x.floats(), w.matrix(), b.as_ref().map(Values::floats));
+    Ok(record(
+        [node(input), node(weight), bias.and_then(node)],
+        (y, shape),
+        move |dy, [dx, dw, db]| {
+            let x = Matrix::new(x.floats(), inputs);
+            [
+                dx.then(|| kernel::input_gradient(w.matrix(), dy)),
+                dw.then(|| kernel::weight_gradient(x, Matrix::new(dy, outputs))),
+                db.then(|| kernel::bias_gradient(dy, outputs)),
+            ]
+        },
+    ))
+}

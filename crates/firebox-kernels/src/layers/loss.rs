@@ -1,0 +1,38 @@
+use burn::nn::loss::CrossEntropyLoss;
+use burn::tensor::{Int, Tensor};
+use firebox_cpu::cross_entropy::{CrossEntropy, Target};
+
+use super::embedding::indices_below;
+use crate::bridge::{Values, optional, record_one};
+use crate::fallback::{MISFIT, Reason, or_burns, require};
+use crate::traits::FastLoss;
+
+impl FastLoss for CrossEntropyLoss {
+    fn fast(&self, logits: Tensor<2>, targets: Tensor<1, Int>) -> Tensor<1> {
+        let kernels = cross_entropy(self, &logits, &targets);
+        or_burns("CrossEntropyLoss", kernels, || self.forward(logits, targets))
+    }
+}
+
+fn cross_entropy(
+    loss: &CrossEntropyLoss,
+    logits: &Tensor<2>,
+    targets: &Tensor<1, Int>,
+) -> Result<Tensor<1>, Reason> {
+    let (x, [rows, classes]) = (Values::of(logits)?, logits.dims());
+    require(loss.logits, "probabilities have no kernel")?;
+    require(targets.dims() == [rows], MISFIT)?;
+    if let Some(weights) = &loss.weights {
+        require(loss.smoothing.is_none(), "class weights with smoothing have no kernel")?;
+        require(!weights.is_tracked(), "class weights that train have no kernel")?;
+    }
+    let weights = optional(loss.weights.as_ref(), classes)?;
+    let target = |class: usize| {
+        let is_ignored = loss.pad_tokens.as_ref().is_some_and(|pads| pads.contains(&class));
+        let weight = weights.as_ref().map_or(1.0, |weights| weights.floats()[class]);
+        Target { class, weight: (!is_ignored).then_some(weight) }
+    };
+    let targets = indices_below(targets, classes)?.into_iter().map(target).collect();
+    let pass = CrossEntropy::forward(x.floats(), targets, loss.smoothing.unwrap_or(0.0));
+    Ok(record_one(logits, (vec![pass.loss], [1]), move |dy| pass.backward(x.floats(), dy[0])))
+}

@@ -1,0 +1,40 @@
+//! Fast forms of Burn 0.22's own layers, for training on a CPU.
+//!
+//! Call `fast` in the place of `forward`. The model keeps its fields, parameter paths and checkpoints.
+//!
+//! ```
+//! # #[cfg(feature = "flex")] {
+//! use burn::{nn::LinearConfig, prelude::*};
+//! use firebox_kernels::Fast;
+//!
+//! let device = Device::flex().autodiff();
+//! let (layer, x) = (LinearConfig::new(4, 2).init(&device), Tensor::<2>::ones([3, 4], &device));
+//! assert!(layer.fast(x.clone()).all_close(layer.forward(x), Some(1e-5), Some(1e-6)));
+//! # }
+//! ```
+//!
+//! The kernels take `f32` on flex. With another backend or type, or an option that has no kernel, the
+//! call is Burn's own, and [`fallbacks`] says so. Shapes that do not fit go to Burn too, which refuses
+//! them.
+//!
+//! Results agree with Burn's to rounding, and have the same bits on any number of threads.
+
+// These macros panic if their stream is closed or full.
+#![warn(clippy::print_stderr, clippy::print_stdout)]
+
+mod allocator;
+mod bridge;
+mod fallback;
+mod layers;
+mod recompute;
+mod traits;
+
+pub use allocator::keep_freed_memory;
+pub use fallback::{Fallback, fallbacks};
+pub use firebox_cpu::instruction_set;
+pub use layers::activation;
+pub use layers::attention::attend;
+pub use layers::linear::linear;
+pub use layers::mask::AttentionMask;
+pub use recompute::recompute;
+pub use traits::{Fast, FastAttention, FastLoss};
