@@ -7,18 +7,16 @@ use std::collections::BTreeSet;
 use std::io::{Write, stdout};
 use std::path::PathBuf;
 
-use burn::nn::attention::generate_autoregressive_mask;
 use burn::nn::loss::CrossEntropyLossConfig;
-use burn::nn::transformer::{
-    TransformerEncoder, TransformerEncoderConfig, TransformerEncoderInput,
-};
+use burn::nn::transformer::{TransformerEncoder, TransformerEncoderConfig};
 use burn::nn::{Embedding, EmbeddingConfig, Linear, LinearConfig};
 use burn::optim::AdamWConfig;
 use burn::prelude::*;
 use burn::tensor::activation::softmax;
 use clap::Parser;
-use firebox::burn::BurnModel;
+use firebox::burn::{BurnModel, fused_adamw};
 use firebox::checkpoint::write_weights;
+use firebox::kernels::{AttentionMask, Fast, FastAttention, FastLoss, keep_freed_memory};
 use firebox::loggers::{CsvLogger, RunFolder};
 use firebox::metrics::{Mean, Perplexity};
 use firebox::prelude::*;
@@ -68,12 +66,10 @@ impl Transformer {
 
     /// The logits of the character after each one.
     fn forward(&self, text: Tensor<2, Int>) -> Tensor<3> {
-        let ([batch, length], device) = (text.dims(), text.device());
+        let ([_, length], device) = (text.dims(), text.device());
         let positions = Tensor::<1, Int>::arange(0..length as i64, &device).unsqueeze();
-        let input = self.characters.forward(text) + self.positions.forward(positions);
-        let mask = generate_autoregressive_mask(batch, length, &device);
-        self.output
-            .forward(self.encoder.forward(TransformerEncoderInput::new(input).mask_attn(mask)))
+        let input = self.characters.fast(text) + self.positions.fast(positions);
+        self.output.fast(self.encoder.fast(input, &AttentionMask::new().causal()))
     }
 
     /// The step, on windows of `CONTEXT + 1` characters: the loss, the prediction and the target.
@@ -81,7 +77,7 @@ impl Transformer {
         let logits = self.forward(windows.clone().slice(s![.., ..CONTEXT]));
         let next = windows.clone().slice(s![.., 1..]);
         let cross_entropy = CrossEntropyLossConfig::new().init(&logits.device());
-        let loss = cross_entropy.forward(logits.clone().flatten(0, 1), next.clone().flatten(0, 1));
+        let loss = cross_entropy.fast(logits.clone().flatten(0, 1), next.clone().flatten(0, 1));
         (loss, logits, next)
     }
 
@@ -103,6 +99,7 @@ fn stack<'a>(windows: impl IntoIterator<Item = &'a [i32]>, device: &Device) -> T
 }
 
 fn main() -> firebox::Result<()> {
+    keep_freed_memory();
     let Options { file, steps, validate_every, out, checkpoint_every } = Options::parse();
     let text =
         std::fs::read_to_string(&file).context(|| format!("cannot read {}", file.display()))?;
@@ -118,7 +115,7 @@ fn main() -> firebox::Result<()> {
     device.seed(0);
     let model = BurnModel::new(
         Transformer::new(alphabet.len(), &training_device),
-        AdamWConfig::new().init(),
+        fused_adamw(&AdamWConfig::new()),
     )?;
     let rate = schedule::cosine(3e-3, 3e-4, 1000).warm_up(20);
     let learner = Learner::new(model, rate).accumulate(3).clip_norm(1.0);

@@ -24,7 +24,7 @@ fn job(backend: &str, out: &Path) -> Command {
 }
 
 /// Kills and restarts the job at seeded moments, and compares its end with that of a run that was
-/// never stopped or even saved. A job that ends before all kills have hit is followed by another.
+/// never stopped or even saved. Each start has another number of threads. A job that ends before all kills have hit is followed by another.
 fn check(backend: &str) {
     let (unbroken, began) = (tempdir().unwrap(), Instant::now());
     succeeds(&mut job(backend, unbroken.path()));
@@ -41,6 +41,7 @@ fn check(backend: &str) {
         let is_enough = |kills, in_saves| kills >= KILLS && in_saves >= KILLS_IN_SAVES;
 
         while !is_enough(kills, kills_in_saves) {
+            job.env("RAYON_NUM_THREADS", (1 + kills % 3).to_string());
             let mut child = job.stderr(Stdio::null()).spawn().unwrap();
             await_moment(&mut child, &checkpoints, &dice, between_saves);
             child.kill().unwrap();

@@ -12,6 +12,7 @@ use burn::nn::loss::CrossEntropyLossConfig;
 use burn::optim::AdamConfig;
 use burn::prelude::*;
 use firebox::burn::{BurnModel, fused_adam, loader};
+use firebox::kernels::{FastLoss, keep_freed_memory};
 use firebox::prelude::*;
 use firebox::{Result, bail};
 
@@ -19,6 +20,7 @@ use crate::job::{Image, Images, Options};
 use crate::network::Classifier;
 
 fn main() -> ExitCode {
+    keep_freed_memory();
     job::main(train)
 }
 
@@ -45,7 +47,7 @@ fn train(options: &Options, images: Images) -> Result<ExitCode> {
 fn classify(network: &Classifier, batch: &Batch) -> (Tensor<1>, Tensor<2>, Tensor<1, Int>) {
     let logits = network.forward(batch.images.clone());
     let cross_entropy = CrossEntropyLossConfig::new().init(&logits.device());
-    (cross_entropy.forward(logits.clone(), batch.labels.clone()), logits, batch.labels.clone())
+    (cross_entropy.fast(logits.clone(), batch.labels.clone()), logits, batch.labels.clone())
 }
 
 struct Batch {

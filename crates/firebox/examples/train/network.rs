@@ -4,7 +4,8 @@ use burn::nn::{
     BatchNorm, BatchNormConfig, Dropout, DropoutConfig, Linear, LinearConfig, PaddingConfig2d,
 };
 use burn::prelude::*;
-use burn::tensor::activation::relu;
+use firebox::kernels::Fast;
+use firebox::kernels::activation::relu;
 
 use crate::job::{CLASSES, Network};
 
@@ -30,7 +31,7 @@ impl Classifier {
 
     pub(crate) fn forward(&self, images: Tensor<4>) -> Tensor<2> {
         let features = self.blocks.iter().fold(images, |x, block| block.forward(x)).flatten(1, 3);
-        self.output.forward(self.dropout.forward(relu(self.hidden.forward(features))))
+        self.output.fast(self.dropout.fast(relu(self.hidden.fast(features))))
     }
 }
 
@@ -52,6 +53,6 @@ impl Block {
     }
 
     fn forward(&self, x: Tensor<4>) -> Tensor<4> {
-        relu(self.pool.forward(self.norm.forward(self.conv.forward(x))))
+        relu(self.pool.fast(self.norm.fast(self.conv.fast(x))))
     }
 }
