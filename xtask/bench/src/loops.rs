@@ -3,74 +3,74 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use burn::data::dataloader::batcher::Batcher;
 use burn::data::dataset::{Dataset, InMemDataset};
-use burn::optim::{AdamConfig, GradientsParams};
+use burn::optim::GradientsParams;
 use burn::prelude::*;
-use firebox::burn::{BurnTensor, fused_adam};
+use firebox::burn::BurnTensor;
 use firebox::dist::Communicator;
 use firebox::loggers::{CsvLogger, JsonLinesLogger, Loggers, RunFolder, TensorBoardLogger};
 use firebox::metrics::Accuracy;
 use firebox::prelude::*;
 use firebox::{Context, Result, Stream};
 
-use crate::job::{CLASSES, Image, Network};
-use crate::network::{BATCH, Batch, Net, RATE, Stack, Trainer, batches, fashion_mnist, measured};
+use crate::images::Classifier;
+use crate::job::{CLASSES, Image};
 use crate::turns;
+use crate::workload::{RATE, Style, Trainer, Workload, batches, measured};
 
-const WARM_UP_STEPS: usize = 20;
+/// Trains a model on each of the items once.
+pub(crate) type Epoch<W> = fn(W, Vec<<W as Workload>::Item>, &Device) -> Result<()>;
 
-#[derive(clap::Args)]
-pub(crate) struct Task {
-    network: Network,
+#[derive(Clone, Copy, clap::Args)]
+pub(crate) struct Length {
     steps: usize,
     /// Takes turns of so many steps with another process.
     turn: Option<u32>,
 }
 
-impl Task {
-    /// The seconds a step of `epoch`, which trains a network on each of the images once.
-    pub(crate) fn time(&self, epoch: fn(Net, Vec<Image>, &Device) -> Result<()>) -> Result<f64> {
-        let (images, device) = (fashion_mnist()?, Device::flex().autodiff());
-        let first = |steps| Vec::from_iter(images.iter().cycle().take(steps * BATCH).cloned());
-        epoch(Net::new(self.network, &device), first(WARM_UP_STEPS), &device)?;
-        let (net, images) = (Net::new(self.network, &device), first(self.steps));
-        self.turn.into_iter().for_each(turns::take_every);
+impl Length {
+    /// The seconds a step of `epoch`.
+    pub(crate) fn time<W: Workload>(
+        self,
+        model: impl Fn() -> W,
+        epoch: Epoch<W>,
+        device: &Device,
+    ) -> Result<f64> {
+        let (model, warm) = (model(), model());
+        let items = model.items(self.steps * model.batch_size())?;
+        match self.turn {
+            // The first turn warms up.
+            Some(steps) => turns::take_every(steps),
+            None if self.steps < 10 => {}
+            None => epoch(warm, items[..self.steps / 10 * model.batch_size()].into(), device)?,
+        }
         let started = Instant::now();
-        epoch(net, images, &device)?;
+        epoch(model, items, device)?;
         Ok(started.elapsed().as_secs_f64() / self.steps as f64)
     }
 }
 
-pub(crate) fn bare(mut net: Net, images: Vec<Image>, device: &Device) -> Result<()> {
-    let mut adam = AdamConfig::new().init();
+pub(crate) fn bare(mut net: Classifier, images: Vec<Image>, device: &Device) -> Result<()> {
+    let mut adam = net.adam();
     let mut order = Vec::from_iter(0..images.len());
     Stream::new(0, "order", [0; 3]).shuffle(&mut order);
     let dataset = InMemDataset::new(images);
-    for indices in order.chunks(BATCH) {
+    for indices in order.chunks(net.batch_size()) {
         let images = indices.iter().map(|&index| dataset.get(index));
         let images = images.collect::<Result<_, _>>().context(|| "cannot load a batch")?;
-        let (loss, _, _) = net.classify(&Stack.batch(images, device));
+        let (loss, _, _) = net.predict(&Classifier::stack(images, device));
         let gradients = GradientsParams::from_grads(loss.backward(), &net);
         net = adam.step(RATE, net, gradients);
     }
     Ok(())
 }
 
-pub(crate) fn firebox(net: Net, images: Vec<Image>, device: &Device) -> Result<()> {
-    logged_epoch(measured(net, AdamConfig::new().init())?, batches(images, device))
-}
-
-pub(crate) fn fused(net: Net, images: Vec<Image>, device: &Device) -> Result<()> {
-    logged_epoch(measured(net, fused_adam(&AdamConfig::new()))?, batches(images, device))
-}
-
-fn logged_epoch(trainer: Trainer, batches: Loader<Image, Batch>) -> Result<()> {
-    let logs = tempfile::tempdir()?;
+pub(crate) fn firebox<W: Workload>(model: W, items: Vec<W::Item>, device: &Device) -> Result<()> {
+    let (batches, logs) = (batches(&model, items, device), tempfile::tempdir()?);
     let folder = RunFolder::exact(&logs);
     let loggers =
         Loggers::builder().with(CsvLogger::new(&folder)).with(TensorBoardLogger::new(&folder));
-    let mut trainer = trainer.with_communicator(Communicator::from_env()?);
+    let mut trainer = measured(model)?.with_communicator(Communicator::from_env()?);
     trainer.attach(Log::to(loggers.build()))?;
     trainer.run(batches, Limit::epochs(1)).map(drop)
 }
@@ -79,15 +79,17 @@ fn logged_epoch(trainer: Trainer, batches: Loader<Image, Batch>) -> Result<()> {
 pub(crate) fn peak_memory(iterations: u64) -> Result<f64> {
     let (device, out) = (Device::flex().autodiff(), tempfile::tempdir()?);
     // Reading Fashion-MNIST would leave 50 MB of free heap, in which a leak could hide.
-    let images = noise(100 * BATCH);
+    let net = Classifier::mlp(Style::Stock, &device);
+    let images = noise(100 * net.batch_size());
+    let test = batches(&net, images[..10 * net.batch_size()].to_vec(), &Device::flex());
+    let train = batches(&net, images, &device).workers(2);
 
-    let mut trainer = measured(Net::new(Network::Mlp, &device), AdamConfig::new().init())?;
-    let evaluator = supervised_evaluator(trainer.user().eval(), Net::classify)
+    let mut trainer = measured(net)?;
+    let evaluator = supervised_evaluator(trainer.user().eval(), Classifier::predict)
         .with(Measure::per_epoch("accuracy", Accuracy::new(), Supervised::pair))?;
-    let test = batches(images[..10 * BATCH].to_vec(), &Device::flex());
     trainer.attach(Validate::new(evaluator, test, Learner::eval))?;
     attach_the_rest(&mut trainer, out.path())?;
-    trainer.run(batches(images, &device).workers(2), Limit::iterations(iterations))?;
+    trainer.run(train, Limit::iterations(iterations))?;
 
     crate::memory::peak()
 }
@@ -100,7 +102,7 @@ fn noise(count: usize) -> Vec<Image> {
     std::iter::repeat_with(image).take(count).collect()
 }
 
-fn attach_the_rest(trainer: &mut Trainer, out: &Path) -> Result<()> {
+fn attach_the_rest(trainer: &mut Trainer<Classifier>, out: &Path) -> Result<()> {
     let folder = RunFolder::exact(out);
     let loggers = (Loggers::builder().with(CsvLogger::new(&folder)))
         .with(JsonLinesLogger::new(&folder))

@@ -1,8 +1,9 @@
 //! The same job under burn-train.
 
+use std::marker::PhantomData;
+
 use burn::data::dataloader::DataLoaderBuilder;
 use burn::data::dataset::InMemDataset;
-use burn::optim::AdamConfig;
 use burn::prelude::*;
 use burn_train::metric::{AccuracyMetric, LossMetric};
 use burn_train::{
@@ -10,13 +11,17 @@ use burn_train::{
 };
 use firebox::Result;
 
+use crate::images::Classifier;
 use crate::job::Image;
-use crate::network::{BATCH, Batch, Net, RATE, Stack};
+use crate::workload::{RATE, Stack, Workload};
 
-pub(crate) fn burn_train(net: Net, images: Vec<Image>, device: &Device) -> Result<()> {
-    let logs = tempfile::tempdir()?;
+type Batch = crate::workload::Batch<Tensor<4>>;
+
+pub(crate) fn burn_train(net: Classifier, images: Vec<Image>, device: &Device) -> Result<()> {
+    let (logs, size, adam) = (tempfile::tempdir()?, net.batch_size(), net.adam());
     let batches = |images, device| {
-        let builder = DataLoaderBuilder::new(Stack).batch_size(BATCH).shuffle(0);
+        let builder =
+            DataLoaderBuilder::new(Stack::<Classifier>(PhantomData)).batch_size(size).shuffle(0);
         builder.set_device(device).build(InMemDataset::new(images))
     };
     // It cannot do without a validation, so it gets one image.
@@ -26,21 +31,21 @@ pub(crate) fn burn_train(net: Net, images: Vec<Image>, device: &Device) -> Resul
         .metric_train_numeric(AccuracyMetric::new())
         .with_application_logger(None)
         .num_epochs(1)
-        .launch(Learner::new(net, AdamConfig::new().init(), RATE));
+        .launch(Learner::new(net, adam, RATE));
     Ok(())
 }
 
-impl InferenceStep for Net {
+impl InferenceStep for Classifier {
     type Input = Batch;
     type Output = ClassificationOutput;
 
     fn step(&self, batch: Batch) -> ClassificationOutput {
-        let (loss, output, targets) = self.classify(&batch);
+        let (loss, output, targets) = self.predict(&batch);
         ClassificationOutput { loss, output, targets }
     }
 }
 
-impl TrainStep for Net {
+impl TrainStep for Classifier {
     type Input = Batch;
     type Output = ClassificationOutput;
 

@@ -1,7 +1,6 @@
 """Times one of firebox's peers. The last line is in seconds."""
 
 import contextlib
-import gzip
 import importlib.util
 import io
 import json
@@ -9,20 +8,11 @@ import statistics
 import sys
 import time
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from unittest import mock
 
-import numpy as np
 import torch
-from torch import Tensor, nn
-
-FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
-BATCH = 64
-# PyTorch's idle threads keep their cores this long, which would slow the other side's turn.
-OPENMP_SPIN_SECONDS = 0.21
-
-Batch = tuple[Tensor, Tensor]
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -40,58 +30,6 @@ def empty_loop() -> float:
         engine.add_event_handler(Events.ITERATION_COMPLETED(every=100), lambda: None)
     rounds = [seconds(lambda: engine.run(range(iterations))) for _ in range(5)]
     return statistics.median(rounds) / iterations
-
-
-def network(name: str) -> nn.Module:
-    if name == "mlp":
-        return nn.Sequential(nn.Flatten(), nn.Linear(784, 256), nn.ReLU(), nn.Linear(256, 10))
-    return nn.Sequential(
-        *(nn.Conv2d(1, 16, 3), nn.ReLU(), nn.MaxPool2d(2)),
-        *(nn.Conv2d(16, 32, 3), nn.ReLU(), nn.MaxPool2d(2)),
-        *(nn.Flatten(), nn.Linear(800, 128), nn.ReLU(), nn.Linear(128, 10)),
-    )
-
-
-def idx(name: str, header: int) -> Tensor:
-    file = gzip.decompress((FASHION_MNIST / name).read_bytes())
-    return torch.from_numpy(np.frombuffer(file, np.uint8, offset=header).copy())
-
-
-def in_turns(batches: Iterator[Batch], turn: int) -> Iterator[Batch]:
-    """Takes turns with another process, as `xtask/src/bench/turns.rs` directs."""
-    started = time.perf_counter()
-    for done, batch in enumerate(batches):
-        if done > 0 and done % turn == 0:
-            taken = time.perf_counter() - started
-            time.sleep(OPENMP_SPIN_SECONDS)
-            print(taken / turn, file=sys.stderr, flush=True)
-            sys.stdin.readline()
-            started = time.perf_counter()
-        yield batch
-
-
-def train(name: str, steps: str, turn: str, adam: str = "plain") -> float:
-    """An epoch under Ignite, with a running loss and the accuracy."""
-    from ignite.engine import create_supervised_trainer
-    from ignite.metrics import Accuracy, RunningAverage
-
-    images = idx("train-images-idx3-ubyte.gz", 16).reshape(-1, 1, 28, 28)
-    labels = idx("train-labels-idx1-ubyte.gz", 8).long()
-
-    # Indexing is several times faster than a DataLoader, which takes one image at a time.
-    order = torch.randperm(int(steps) * BATCH) % len(labels)
-    batches = ((images[batch] / 255, labels[batch]) for batch in order.split(BATCH))
-
-    model = network(name)
-    trainer = create_supervised_trainer(
-        model,
-        torch.optim.Adam(model.parameters(), 1e-3, fused=adam == "fused" or None),
-        nn.CrossEntropyLoss(),
-        output_transform=lambda _x, y, logits, loss: (logits, y, loss.item()),
-    )
-    RunningAverage(output_transform=lambda output: output[2]).attach(trainer, "loss")
-    Accuracy(output_transform=lambda output: output[:2]).attach(trainer, "accuracy")
-    return seconds(lambda: trainer.run(in_turns(batches, int(turn)), epoch_length=int(steps)))
 
 
 def metrics() -> float:
@@ -150,5 +88,5 @@ def compare(folder: str) -> float:
 
 
 if __name__ == "__main__":
-    jobs: list[Callable[..., float]] = [empty_loop, train, metrics, write_dumps, compare]
+    jobs: list[Callable[..., float]] = [empty_loop, metrics, write_dumps, compare]
     print({job.__name__: job for job in jobs}[sys.argv[1]](*sys.argv[2:]))

@@ -19,6 +19,7 @@ pub(super) struct Programs {
     built: OnceCell<Built>,
     python: OnceCell<Python>,
     dumps: OnceCell<TempDir>,
+    references: OnceCell<TempDir>,
     detection: OnceCell<PathBuf>,
 }
 
@@ -116,10 +117,33 @@ impl Programs {
         Ok(with_words(self.script("peers.py")?, words))
     }
 
+    /// Steps under firebox. `words` are a style, a model and a length.
+    pub(super) fn firebox(&self, words: &str) -> Result<Command> {
+        self.job(&format!("firebox {words}"))
+    }
+
+    /// The same in PyTorch, which starts from our weights and first checks that it gives our loss.
+    pub(super) fn pytorch(&self, words: &str) -> Result<Command> {
+        let model = words.split_whitespace().nth(1).context("no model")?;
+        let reference = once(&self.references, || Ok(tempfile::tempdir()?))?.path().join(model);
+        if !reference.exists() {
+            self.job("reference")?.arg(model).arg(&reference).read()?;
+        }
+        let mut command = self.script("training.py")?;
+        command.arg(reference);
+        Ok(with_words(command, words))
+    }
+
+    pub(super) fn on_one_thread(&self, words: &str) -> Result<Command> {
+        let mut command = self.firebox(words)?;
+        command.env("RAYON_NUM_THREADS", "1");
+        Ok(command)
+    }
+
     pub(super) fn on_ranks(&self, ranks: u16) -> Result<f64> {
         let mut job = mpirun(ranks)?;
         job.arg(&self.built()?.jobs).env("RAYON_NUM_THREADS", "1");
-        number(with_words(job, "firebox cnn 200"))
+        number(with_words(job, "firebox stock cnn 200"))
     }
 
     fn dumps(&self) -> Result<&Path> {
@@ -145,7 +169,10 @@ impl Programs {
     }
 
     pub(super) fn compare_memory(&self) -> Result<f64> {
-        let command = self.comparison()?;
+        self.peak_memory(&self.comparison()?)
+    }
+
+    pub(super) fn peak_memory(&self, command: &Command) -> Result<f64> {
         let mut watched = self.script("memory.py")?;
         watched.arg(command.get_program()).args(command.get_args());
         number(watched)

@@ -48,10 +48,39 @@ impl Row {
     }
 }
 
-// The steps in all, and in a turn. A turn of the MLP holds one row of the logs.
-const MLP: Side<Command> = |p| p.job("firebox mlp 3000 50");
-const FUSED_MLP: Side<Command> = |p| p.job("fused mlp 3000 50");
-const BURN_TRAIN: Side<Command> = |p| p.job("burn-train mlp 3000 50");
+/// One side of a training row, as in `side!(pytorch "tuned" gpt)`.
+macro_rules! side {
+    ($program:ident $style:literal $model:ident) => {
+        |p| p.$program(concat!($style, " ", stringify!($model), " ", length!($model)))
+    };
+}
+
+/// The steps in all, and in a turn. A turn of the MLP holds whole rows of the logs.
+#[rustfmt::skip]
+macro_rules! length {
+    (mlp) => { "3000 200" };
+    (cnn) => { "300 30" };
+    (bn_cnn) => { "200 20" };
+    (gpt) => { "25 3" };
+    (bert) => { "11 2" };
+}
+
+/// A model on the kernels against another side, as in `gpt_vs_ignite`.
+macro_rules! versus {
+    ($model:ident, $name:literal, $program:ident $style:literal) => {
+        steps(
+            concat!(stringify!($model), "_vs_", $name),
+            side!(firebox "fast" $model),
+            side!($program $style $model),
+        )
+    };
+}
+
+const MLP: Side<Command> = |p| p.firebox("stock mlp 3000 50");
+const BURN_TRAIN: Side<Command> = |p| p.job("burn-train stock mlp 3000 50");
+
+const GPT_MEMORY: Side<f64> = |p| p.peak_memory(&p.firebox("fast gpt 4")?);
+const BERT_MEMORY: Side<f64> = |p| p.peak_memory(&p.firebox("fast bert 4")?);
 
 const DETECTION: Side<f64> = |p| number(p.detection()?);
 
@@ -61,14 +90,50 @@ const FUSION: &[&str] = &["bench-wgpu", "fusion"];
 pub(super) const ROWS: &[Row] = &[
     time("empty_loop_vs_ignite", Programs::empty_loop, |p| number(p.peer("empty_loop")?))
         .at_most(0.005),
-    steps("mlp_vs_bare_loop", MLP, |p| p.job("bare mlp 3000 50")).at_most(1.02),
-    steps("cnn_vs_bare_loop", |p| p.job("firebox cnn 300 5"), |p| p.job("bare cnn 300 5"))
+    versus!(mlp, "ignite", pytorch "plain").at_most(0.50),
+    versus!(cnn, "ignite", pytorch "plain").at_most(0.50),
+    versus!(bn_cnn, "ignite", pytorch "plain").at_most(0.50),
+    versus!(gpt, "ignite", pytorch "plain").at_most(0.60),
+    versus!(bert, "ignite", pytorch "plain").at_most(0.80),
+    versus!(mlp, "fused_ignite", pytorch "fused"),
+    versus!(cnn, "tuned_ignite", pytorch "tuned").at_most(0.80),
+    versus!(bn_cnn, "tuned_ignite", pytorch "tuned").at_most(0.85),
+    versus!(gpt, "tuned_ignite", pytorch "tuned").at_most(0.80),
+    versus!(bert, "tuned_ignite", pytorch "tuned").at_most(0.95),
+    versus!(bn_cnn, "compiled_ignite", pytorch "compiled"),
+    versus!(gpt, "compiled_ignite", pytorch "compiled"),
+    versus!(cnn, "stock_burn", firebox "stock"),
+    versus!(bn_cnn, "stock_burn", firebox "stock"),
+    versus!(gpt, "stock_burn", firebox "stock"),
+    versus!(bert, "stock_burn", firebox "stock"),
+    versus!(cnn, "products", pytorch "products"),
+    versus!(bn_cnn, "products", pytorch "products"),
+    versus!(gpt, "products", pytorch "products"),
+    versus!(bert, "products", pytorch "products"),
+    versus!(cnn, "one_thread", on_one_thread "fast"),
+    versus!(bn_cnn, "one_thread", on_one_thread "fast"),
+    versus!(gpt, "one_thread", on_one_thread "fast"),
+    versus!(bert, "one_thread", on_one_thread "fast"),
+    memory("gpt_memory_vs_ignite", GPT_MEMORY, |p| p.peak_memory(&p.pytorch("plain gpt 4")?)),
+    memory("gpt_memory_vs_stock_burn", GPT_MEMORY, |p| p.peak_memory(&p.firebox("stock gpt 4")?)),
+    memory("bert_memory_vs_ignite", BERT_MEMORY, |p| p.peak_memory(&p.pytorch("plain bert 4")?)),
+    steps("recompute_time", side!(firebox "recomputed" bert), side!(firebox "fast" bert)),
+    memory("recompute_memory", |p| p.peak_memory(&p.firebox("recomputed bert 4")?), BERT_MEMORY),
+    steps("mlp_vs_bare_loop", MLP, |p| p.job("bare stock mlp 3000 50")).at_most(1.02),
+    steps("cnn_vs_bare_loop", |p| p.firebox("stock cnn 150 5"), |p| p.job("bare stock cnn 150 5"))
         .at_most(1.02),
-    steps("mlp_vs_burn_train", FUSED_MLP, BURN_TRAIN).at_most(0.90),
+    steps(
+        "fast_mlp_vs_bare_loop",
+        |p| p.firebox("fast mlp 3000 50"),
+        |p| p.job("bare fast mlp 3000 50"),
+    ),
+    steps(
+        "fast_cnn_vs_bare_loop",
+        |p| p.firebox("fast cnn 600 10"),
+        |p| p.job("bare fast cnn 600 10"),
+    ),
+    steps("mlp_vs_burn_train", |p| p.firebox("fused mlp 3000 50"), BURN_TRAIN).at_most(0.90),
     steps("unfused_mlp_vs_burn_train", MLP, BURN_TRAIN),
-    steps("mlp_vs_ignite", FUSED_MLP, |p| p.peer("train mlp 3000 50")).at_most(0.80),
-    steps("mlp_vs_fused_ignite", FUSED_MLP, |p| p.peer("train mlp 3000 50 fused")),
-    steps("cnn_vs_ignite", |p| p.job("fused cnn 300 10"), |p| p.peer("train cnn 300 10")),
     time("metrics_vs_torchmetrics", Programs::metrics, |p| number(p.peer("metrics")?))
         .at_most(0.10),
     time("detection_map_vs_pycocotools", DETECTION, |p| p.coco("pycocotools")).at_most(0.05),
