@@ -1,5 +1,6 @@
 mod programs;
 mod rows;
+mod streams;
 mod turns;
 
 use std::fs;

@@ -5,6 +5,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use super::programs::{Programs, number, wgpu};
+use super::streams::{EARLY, LARGE, LATE, SMALL, TOKENIZED};
 
 pub(super) struct Row {
     pub(super) name: &'static str,
@@ -158,6 +159,11 @@ pub(super) const ROWS: &[Row] = &[
     memory("compare_memory_vs_256_mb", Programs::compare_memory, |_| Ok(256e6)).at_most(1.0),
     time("two_ranks_vs_one", |p| p.on_ranks(2), |p| p.on_ranks(1)).at_most(0.60),
     memory("memory_at_10x", |p| number(p.job("memory 10000")?), |p| number(p.job("memory 1000")?))
+        .at_most(1.05),
+    time("stream_vs_datasets", |_| LARGE.ours("time"), |_| LARGE.datasets()).at_most(0.20),
+    time("stream_with_tokenizer_vs_datasets", |_| TOKENIZED.ours("time"), |_| TOKENIZED.datasets()),
+    time("stream_resume", |_| LATE.ours("resume"), |_| EARLY.ours("resume")).at_most(2.0),
+    memory("stream_memory_at_10x", |_| LARGE.ours("memory"), |_| SMALL.ours("memory"))
         .at_most(1.05),
     steps("wgpu_reseeding", |_| wgpu(PLAIN, "--reseed"), |_| wgpu(PLAIN, "")),
     steps("wgpu_reading_back", |_| wgpu(PLAIN, "--read"), |_| wgpu(PLAIN, "")),
