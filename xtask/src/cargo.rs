@@ -25,6 +25,9 @@ pub(crate) const ALL_FEATURES: &[&str] = &[
     "zstd",
 ];
 
+/// The kinds of data that each bring a large crate.
+pub(crate) const DATA_FEATURES: &[&str] = &["parquet", "tokenizers", "zstd"];
+
 /// The top folder of the workspace.
 pub(crate) fn root() -> &'static Path {
     let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));

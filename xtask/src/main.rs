@@ -7,9 +7,11 @@ mod comparison;
 mod compat;
 mod conformance;
 mod interop;
+mod job;
 mod lint;
 mod package_check;
 mod parity;
+mod pretrain;
 mod process;
 mod python;
 mod release;
@@ -27,6 +29,7 @@ use clap::Parser;
 #[command(bin_name = "cargo xtask")]
 enum Task {
     Train(train::Train),
+    Pretrain(pretrain::Pretrain),
     Test(test::Test),
     Lint(lint::Lint),
     Ci(ci::Ci),
@@ -41,6 +44,7 @@ enum Task {
 fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Train(task) => task.run(),
+        Task::Pretrain(task) => task.run(),
         Task::Test(task) => task.run(),
         Task::Lint(task) => task.run(),
         Task::Ci(task) => task.run(),

@@ -2,7 +2,7 @@ use std::ffi::OsString;
 
 use anyhow::Result;
 
-use crate::cargo::{ALL_FEATURES, Build};
+use crate::cargo::{ALL_FEATURES, Build, DATA_FEATURES};
 use crate::process::Run;
 
 /// Runs the tests, with flex as Burn's backend. They need nothing but Rust and a C compiler.
@@ -18,7 +18,8 @@ pub(crate) struct Test {
 
 impl Test {
     pub(crate) fn run(self) -> Result<()> {
-        let build = Build::with(if self.all { ALL_FEATURES } else { &["flex", "mlflow"] });
+        let usual = [&["flex", "mlflow"], DATA_FEATURES].concat();
+        let build = Build::with(if self.all { ALL_FEATURES } else { &usual });
         // Some tests run the examples, which cargo would not build for a chosen test.
         build.command("build").arg("--examples").run()?;
         build.command("test").arg("--no-fail-fast").args(self.arguments).hand_over()

@@ -6,6 +6,7 @@
 #[cfg(unix)]
 mod killing;
 mod other_examples;
+mod pretraining;
 #[cfg(feature = "mpi")]
 mod ranks;
 mod training;

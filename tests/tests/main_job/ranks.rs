@@ -1,7 +1,7 @@
 //! The main job as two processes under `mpirun`.
 
 #[path = "../../../crates/firebox-dist/tests/dist/launch.rs"]
-mod launch;
+pub(crate) mod launch;
 
 use std::path::Path;
 use std::process::{Command, Stdio};

@@ -9,9 +9,9 @@ use anyhow::{Context, Result};
 use tempfile::TempDir;
 
 use crate::cargo::{Build, Profile};
+use crate::job::mpirun;
 use crate::process::{Run, quiet_mesa};
 use crate::python::Python;
-use crate::train::mpirun;
 
 /// Each part is made when a row first needs it.
 #[derive(Default)]
