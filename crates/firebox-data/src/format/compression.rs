@@ -5,7 +5,8 @@ use std::path::Path;
 use firebox_core::{Result, bail};
 use flate2::bufread::MultiGzDecoder;
 
-const BUFFER: usize = 1 << 16;
+/// Small, since a stream keeps many files open.
+const BUFFER: usize = 16 << 10;
 
 enum Compression {
     Gzip,

@@ -59,6 +59,12 @@ fn escapes_spaces_and_other_fields_change_nothing() {
 }
 
 #[test]
+fn pythons_nan_and_infinity_are_null_outside_strings() {
+    let line = r#"{"a": [NaN, -Infinity], "text": "\"NaN\\", "b": Infinity}"#;
+    assert_eq!(all(corpus(folder_with(&[("a.jsonl", line)]).path())), [r#""NaN\"#]);
+}
+
+#[test]
 fn lines_of_text_are_the_same_records() {
     check(["a.txt", "b.txt.gz", "c.md"], |part| part.map(|number| text(number) + "\r\n").collect());
 }

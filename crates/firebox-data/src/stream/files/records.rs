@@ -182,13 +182,33 @@ fn parse<R: Serialize + DeserializeOwned>(line: &[u8], format: Format) -> Result
                 ensure!(!text.contains('\0'), "it has a zero byte, so it is not UTF-8 text");
                 serde_json::from_value(Value::from_iter([("text", text)]))
             }
-            Format::JsonLines | Format::Parquet => serde_json::from_slice(line),
+            Format::JsonLines | Format::Parquet => serde_json::from_slice(line)
+                .or_else(|_| serde_json::from_slice(&with_null_for_non_finite(line))),
         };
         let value = value.map_err(|error| explain(&error, line, format))?;
         Digest::of(&value).map(|digest| (value, digest))
     };
     // The user's `Deserialize` runs here.
     catch_unwind(AssertUnwindSafe(parse)).map_err(error_of_panic)?
+}
+
+/// Python writes `NaN` and `Infinity`, which JSON lacks. In a field that is not read they must not
+/// matter, and in one that is they are null, as in Parquet.
+fn with_null_for_non_finite(mut line: &[u8]) -> Vec<u8> {
+    let (mut json, mut is_in_string) = (Vec::with_capacity(line.len()), false);
+    while let [first, ..] = line {
+        let words = ["NaN", "Infinity", "-Infinity"].map(str::as_bytes);
+        if let Some(word) = words.iter().find(|word| !is_in_string && line.starts_with(word)) {
+            json.extend(b"null");
+            line = &line[word.len()..];
+            continue;
+        }
+        is_in_string ^= *first == b'"';
+        let (taken, rest) = line.split_at(line.len().min(if *first == b'\\' { 2 } else { 1 }));
+        json.extend(taken);
+        line = rest;
+    }
+    json
 }
 
 fn explain(error: &serde_json::Error, line: &[u8], format: Format) -> Error {
