@@ -199,27 +199,28 @@ impl Band {
 
     /// Unfolds the first `count` of `planes` into `rows`.
     pub(crate) fn unfold(&self, planes: &[f32], count: usize, rows: &mut [f32]) {
+        let rows = &mut rows[..count * self.rows_len()];
         vectorized!(|simd| match self.windows.0[1].stride {
             1 => self.copy_runs(
                 simd,
-                count,
+                planes,
                 rows,
                 #[inline(always)]
-                |at| simd.load(&planes[at..])
+                |from| simd.load(from)
             ),
             2 => self.copy_runs(
                 simd,
-                count,
+                planes,
                 rows,
                 #[inline(always)]
-                |at| load_every_other(simd, &planes[at..])
+                |from| simd.load_pairs(from)[0]
             ),
             step => self.copy_runs(
                 simd,
-                count,
+                planes,
                 rows,
                 #[inline(always)]
-                |at| load_every(simd, &planes[at..], step)
+                |from| load_every(simd, from, step)
             ),
         });
     }
@@ -228,16 +229,30 @@ impl Band {
     fn copy_runs<S: Simd>(
         &self,
         simd: S,
-        count: usize,
+        planes: &[f32],
         rows: &mut [f32],
-        load: impl Fn(usize) -> Vector<S>,
+        load: impl Fn(&[f32]) -> Vector<S>,
     ) {
         let (area, rows_len) = (self.windows.input_area(), self.rows_len());
-        for run in &self.runs {
-            let mask = simd.first(run.len);
-            for plane in 0..count {
-                let to = &mut rows[plane * rows_len + run.in_rows..][..LANES];
-                mask.keep(load(plane * area + run.in_plane)).store(to);
+        // With many planes, a run's mask and bounds are worked out once for all of them.
+        if rows.len() < 8 * rows_len {
+            for (plane, rows) in planes.chunks_exact(area).zip(rows.chunks_exact_mut(rows_len)) {
+                for run in &self.runs {
+                    simd.first(run.len)
+                        .keep(load(&plane[run.in_plane..]))
+                        .store(&mut rows[run.in_rows..][..LANES]);
+                }
+            }
+            return;
+        }
+        let planes = planes.chunks_exact(area);
+        let count = rows.len() / rows_len;
+        for &Run { in_plane, in_rows, len } in &self.runs {
+            let (mask, mut rows) = (simd.first(len), &mut *rows);
+            for plane in planes.clone().take(count) {
+                let (first, rest) = rows.split_at_mut(rows_len);
+                mask.keep(load(&plane[in_plane..])).store(&mut first[in_rows..][..LANES]);
+                rows = rest;
             }
         }
     }
@@ -248,18 +263,20 @@ impl Band {
         let step = self.windows.0[1].stride;
         vectorized!(|simd| {
             // Planes are the inner loop, since a load that overlaps the last store has to wait for it.
-            for run in self.runs.iter().filter(|run| run.len > 0) {
-                let mask = simd.first(run.len);
-                for plane in 0..count {
-                    let from = &rows[plane * rows_len + run.in_rows..][..LANES];
-                    let to = &mut planes[plane * area + run.in_plane..];
+            for &Run { in_plane, in_rows, len } in self.runs.iter().filter(|run| run.len > 0) {
+                let (mask, mut planes, mut rows) = (simd.first(len), &mut *planes, rows);
+                for _ in 0..count {
+                    let ((to, other_planes), (from, other_rows)) =
+                        (planes.split_at_mut(area), rows.split_at(rows_len));
+                    let (to, from) = (&mut to[in_plane..], &from[in_rows..][..LANES]);
                     if step == 1 {
                         mask.keep(simd.load(from)).add_to(to);
                     } else {
-                        for (i, from) in from[..run.len].iter().enumerate() {
+                        for (i, from) in from[..len].iter().enumerate() {
                             to[i * step] += from;
                         }
                     }
+                    (planes, rows) = (other_planes, other_rows);
                 }
             }
         });
@@ -273,12 +290,4 @@ fn load_every<S: Simd>(simd: S, values: &[f32], step: usize) -> Vector<S> {
         *lane = *value;
     }
     simd.vector(lanes)
-}
-
-#[inline(always)]
-fn load_every_other<S: Simd>(simd: S, values: &[f32]) -> Vector<S> {
-    match values.first_chunk() {
-        Some(&both) => simd.vector(simd.even_lanes(both)),
-        None => load_every(simd, values, 2),
-    }
 }

@@ -132,6 +132,16 @@ fn pooling_in_two_dimensions_agrees_with_burn() {
                 |pool, x| pool.fast(ties(x)),
                 |pool, x| pool.forward(ties(x)),
             );
+            // The usual windows have a kernel of their own.
+            let (halving, larger) =
+                (MaxPool2dConfig::new([2, 2]).init(), [batch, channels, y.len + 1, x.len + 1]);
+            check!(case, halving, larger);
+            case.check(
+                &halving,
+                larger,
+                |pool, x| pool.fast(ties(x)),
+                |pool, x| pool.forward(ties(x)),
+            );
             let average = AvgPool2dConfig::new(kernel)
                 .with_strides(strides)
                 .with_padding(padding_2d(axes, is_same));

@@ -161,7 +161,9 @@ fn store<S: Simd>(vector: Vector<S>, slots: &mut [MaybeUninit<f32>]) {
 impl<T: Pod> Drop for Part<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
-        self.slots[self.written..].fill(MaybeUninit::zeroed());
+        if self.written < self.slots.len() {
+            self.slots[self.written..].fill(MaybeUninit::zeroed());
+        }
     }
 }
 

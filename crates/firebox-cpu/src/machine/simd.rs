@@ -36,9 +36,14 @@ pub(crate) trait Simd: pulp::Simd {
         std::array::from_fn(|i| std::array::from_fn(|j| rows[j][i]))
     }
 
+    /// The elements of `values` at `indices`, which should be constants.
     #[inline(always)]
-    fn even_lanes(self, values: [f32; 32]) -> [f32; 16] {
-        std::array::from_fn(|i| values[2 * i])
+    fn pick(self, values: [f32; 32], indices: [u32; 16]) -> [f32; 16] {
+        let mut picked = [0.0; 16];
+        for (lane, index) in picked.iter_mut().zip(indices) {
+            *lane = values[index as usize];
+        }
+        picked
     }
 }
 
@@ -79,10 +84,9 @@ impl Simd for V4 {
     }
 
     #[inline(always)]
-    fn even_lanes(self, values: [f32; 32]) -> [f32; 16] {
-        const EVEN: [u32; 16] = [0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30];
+    fn pick(self, values: [f32; 32], indices: [u32; 16]) -> [f32; 16] {
         let [low, high]: [__m512; 2] = pulp::cast(values);
-        pulp::cast(self.avx512f._mm512_permutex2var_ps(low, pulp::cast(EVEN), high))
+        pulp::cast(self.avx512f._mm512_permutex2var_ps(low, pulp::cast(indices), high))
     }
 }
 

@@ -99,6 +99,27 @@ pub(crate) trait Lanes: Simd {
         }
     }
 
+    /// The even and the odd ones among the first 32 of `values`, with zeros after their end.
+    #[inline(always)]
+    fn load_pairs(self, values: &[f32]) -> [Vector<Self>; 2] {
+        const EVEN: [u32; LANES] = [0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30];
+        const ODD: [u32; LANES] = [1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31];
+        let both = match values.first_chunk() {
+            Some(&both) => both,
+            None => cast([self.load(values).1, self.load(&values[LANES.min(values.len())..]).1]),
+        };
+        [self.vector(self.pick(both, EVEN)), self.vector(self.pick(both, ODD))]
+    }
+
+    /// The reverse of [`load_pairs`](Self::load_pairs).
+    #[inline(always)]
+    fn interleave(self, even: Vector<Self>, odd: Vector<Self>) -> [Vector<Self>; 2] {
+        const LOW: [u32; LANES] = [0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23];
+        const HIGH: [u32; LANES] = [8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31];
+        let both = cast([even.1, odd.1]);
+        [self.vector(self.pick(both, LOW)), self.vector(self.pick(both, HIGH))]
+    }
+
     /// 0, 1, 2 and so on.
     #[inline(always)]
     fn count_from(self, first: u32) -> Self::u32s {
@@ -177,8 +198,13 @@ impl<S: Simd> Vector<S> {
     }
 
     #[inline(always)]
+    pub(crate) fn equals(self, other: impl Operand<S>) -> Mask<S> {
+        Mask(self.0, self.0.equal_f32s(self.1, other.on(self.0).1))
+    }
+
+    #[inline(always)]
     pub(crate) fn is_nan(self) -> Mask<S> {
-        !self.at_most(self)
+        !self.equals(self)
     }
 
     /// The larger in each lane. A NaN in `other` is passed over.
