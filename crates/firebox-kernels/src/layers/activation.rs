@@ -29,7 +29,7 @@ pub fn silu<const D: usize>(x: Tensor<D>) -> Tensor<D> {
 }
 
 /// The softmax along `dim`.
-pub fn softmax<const D: usize>(x: Tensor<D>, dim: impl AsIndex + Copy) -> Tensor<D> {
+pub fn softmax<const D: usize>(x: Tensor<D>, dim: impl AsIndex) -> Tensor<D> {
     let kernels = dim.try_dim_index(D).map_err(|_| MISFIT).and_then(|dim| match dim == D - 1 {
         true => softmax_of_rows(&x),
         false => Ok(softmax_of_rows(&x.clone().swap_dims(dim, D - 1))?.swap_dims(dim, D - 1)),
