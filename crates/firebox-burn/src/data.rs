@@ -1,3 +1,4 @@
+use std::any::type_name_of_val;
 use std::error::Error;
 use std::fmt;
 
@@ -23,12 +24,18 @@ pub fn loader<I: 'static, O: 'static, E: Error + Send + Sync + 'static>(
 }
 
 /// A Burn dataset as one of firebox's, for a loader that needs no `Batcher`.
-pub struct BurnDataset<I, E>(Box<dyn dataset::Dataset<I, E>>);
+pub struct BurnDataset<I, E> {
+    dataset: Box<dyn dataset::Dataset<I, E>>,
+    repeats: bool,
+}
 
 impl<I, E: Error + Send + Sync + 'static> BurnDataset<I, E> {
     /// Wraps `dataset`.
     pub fn new(dataset: impl dataset::Dataset<I, E> + 'static) -> Self {
-        Self(Box::new(dataset))
+        // Burn's `SamplerDataset` ignores its index. Items cannot be compared, but its name shows
+        // in the type of whatever wraps it.
+        let repeats = !type_name_of_val(&dataset).contains("::sampler::SamplerDataset<");
+        Self { dataset: Box::new(dataset), repeats }
     }
 }
 
@@ -36,11 +43,19 @@ impl<I: 'static, E: Error + Send + Sync + 'static> Dataset for BurnDataset<I, E>
     type Item = I;
 
     fn len(&self) -> usize {
-        self.0.len()
+        self.dataset.len()
     }
 
     fn get(&self, index: usize) -> Result<I, BoxError> {
-        Ok(self.0.get(index)?)
+        Ok(self.dataset.get(index)?)
+    }
+
+    fn get_many(&self, indices: &[usize]) -> Result<Vec<I>, BoxError> {
+        Ok(self.dataset.get_many(indices.to_vec())?)
+    }
+
+    fn repeats(&self) -> bool {
+        self.repeats
     }
 }
 

@@ -1,3 +1,4 @@
+use std::any::type_name_of_val;
 use std::fmt;
 
 use burn021::data::dataloader::batcher::Batcher;
@@ -22,12 +23,18 @@ pub fn loader<B: Backend, I: 'static, O: 'static>(
 }
 
 /// A Burn dataset as one of firebox's, for a loader that needs no `Batcher`.
-pub struct BurnDataset<I>(Box<dyn dataset::Dataset<I>>);
+pub struct BurnDataset<I> {
+    dataset: Box<dyn dataset::Dataset<I>>,
+    repeats: bool,
+}
 
 impl<I> BurnDataset<I> {
     /// Wraps `dataset`.
     pub fn new(dataset: impl dataset::Dataset<I> + 'static) -> Self {
-        Self(Box::new(dataset))
+        // Burn's `SamplerDataset` ignores its index. Items cannot be compared, but its name shows
+        // in the type of whatever wraps it.
+        let repeats = !type_name_of_val(&dataset).contains("::sampler::SamplerDataset<");
+        Self { dataset: Box::new(dataset), repeats }
     }
 }
 
@@ -35,16 +42,20 @@ impl<I: 'static> Dataset for BurnDataset<I> {
     type Item = I;
 
     fn len(&self) -> usize {
-        self.0.len()
+        self.dataset.len()
     }
 
     fn get(&self, index: usize) -> Result<I, BoxError> {
-        Ok(self.0.get(index).ok_or("the dataset gave nothing for it")?)
+        Ok(self.dataset.get(index).ok_or("the dataset gave nothing for it")?)
+    }
+
+    fn repeats(&self) -> bool {
+        self.repeats
     }
 }
 
 impl<I> fmt::Debug for BurnDataset<I> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("BurnDataset").field("len", &self.0.len()).finish()
+        f.debug_struct("BurnDataset").field("len", &self.dataset.len()).finish()
     }
 }

@@ -4,16 +4,26 @@
 // These macros panic if their stream is closed or full.
 #![warn(clippy::print_stderr, clippy::print_stdout)]
 
+mod classes;
 mod dataset;
-#[allow(dead_code, unused_imports)]
+mod fingerprint;
 mod format;
+mod lengths;
 mod loader;
-#[allow(dead_code)]
+mod order;
 mod permutation;
 mod plan;
 mod prefetch;
+mod sampler;
+mod split;
 mod stream;
+mod subset;
+mod table;
 
 pub use dataset::Dataset;
 pub use loader::Loader;
+pub use sampler::Draw;
+pub use split::Split;
 pub use stream::{Corpus, DataStream, Document, Packed, StreamLoader, StreamMonitor, Tokenizer};
+pub use subset::Subset;
+pub use table::{Table, TableFormat};

@@ -72,7 +72,8 @@ pub use {
 /// Data for real jobs.
 pub mod data {
     pub use firebox_data::{
-        Corpus, DataStream, Document, Packed, StreamLoader, StreamMonitor, Tokenizer,
+        Corpus, DataStream, Document, Draw, Packed, Split, StreamLoader, StreamMonitor, Subset,
+        Table, TableFormat, Tokenizer,
     };
 }
 

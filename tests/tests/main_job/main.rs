@@ -3,6 +3,7 @@
 #![cfg(feature = "flex")]
 #![allow(clippy::unwrap_used, clippy::panic, reason = "tests")]
 
+mod digits_file;
 #[cfg(unix)]
 mod killing;
 mod other_examples;

@@ -5,6 +5,9 @@
 mod engine;
 mod failures;
 mod order;
+mod samplers;
 mod shards;
+mod splits;
 mod support;
+mod tables;
 mod workers;

@@ -5,8 +5,10 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use firebox::{Context, Result, bail, ensure};
+use firebox::data::TableFormat;
+use firebox::{Context, Error, Result, bail, ensure};
 use flate2::read::GzDecoder;
+use serde::Deserialize;
 
 use super::{DataSet, Options, sha256};
 
@@ -69,15 +71,12 @@ pub fn stack(images: &[Image]) -> (Vec<f32>, Vec<i32>) {
 /// Every fifth digit is held out.
 fn digits(dir: Option<&Path>) -> Result<(Vec<Image>, Vec<Image>)> {
     let parse = |bytes: Vec<u8>| {
-        let text = String::from_utf8(bytes).context(|| "it is not text")?;
-        let lines = text.trim_start_matches('\u{feff}').lines().zip(1..);
-        let images = (lines.filter(|(line, _)| !line.trim().is_empty()))
-            .map(|(line, number)| digit(line).context(|| format!("line {number}")))
-            .collect::<Result<Vec<_>>>()?;
+        let table = TableFormat::new().without_header().parse::<Digit>(&bytes)?;
+        let images = table.rows();
         ensure!(images.len() >= 5, "it holds only {} digits", images.len());
         let part = |is_held_out| {
             let chosen = images.iter().enumerate().filter(|(i, _)| (i % 5 == 4) == is_held_out);
-            chosen.map(|(_, image)| image.clone()).collect()
+            chosen.map(|(_, Digit(image))| image.clone()).collect()
         };
         Ok((part(false), part(true)))
     };
@@ -87,15 +86,25 @@ fn digits(dir: Option<&Path>) -> Result<(Vec<Image>, Vec<Image>)> {
     }
 }
 
-fn digit(line: &str) -> Result<Image> {
-    let number = |field: &str| field.trim().parse().context(|| format!("{field:?}"));
-    let numbers = line.split(',').map(number).collect::<Result<Vec<u8>>>()?;
-    ensure!(numbers.len() == 65, "expected 64 pixels and a label, found {} numbers", numbers.len());
-    let (pixels, label) = (&numbers[..64], numbers[64]);
-    ensure!(pixels.iter().all(|&pixel| pixel <= 16), "a pixel is above 16");
-    ensure!(usize::from(label) < CLASSES, "the label {label} is no digit");
-    let pixels = pixels.iter().map(|&pixel| (u16::from(pixel) * 255 / 16) as u8).collect();
-    Ok(Image { pixels, label })
+/// A row of `digits.csv`: 64 pixels from 0 to 16, and then the label.
+#[derive(Deserialize)]
+#[serde(try_from = "Vec<u8>")]
+struct Digit(Image);
+
+impl TryFrom<Vec<u8>> for Digit {
+    type Error = Error;
+
+    fn try_from(numbers: Vec<u8>) -> Result<Self> {
+        let count = numbers.len();
+        ensure!(count == 65, "expected 64 pixels and a label, found {count} numbers");
+        let (pixels, label) = (&numbers[..64], numbers[64]);
+        if let Some(place) = pixels.iter().position(|&pixel| pixel > 16) {
+            bail!("the pixel in column {} is above 16", place + 1);
+        }
+        ensure!(usize::from(label) < CLASSES, "the label {label} is no digit");
+        let pixels = pixels.iter().map(|&pixel| (u16::from(pixel) * 255 / 16) as u8).collect();
+        Ok(Self(Image { pixels, label }))
+    }
 }
 
 fn fashion_mnist(dir: &Path) -> Result<(Vec<Image>, Vec<Image>)> {
