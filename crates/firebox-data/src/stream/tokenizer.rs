@@ -51,17 +51,14 @@ impl Tokenizer {
         let read = |path: &Path| -> Result<Self> {
             let text = std::fs::read_to_string(path)?;
             let json = text.trim_start_matches('\u{feff}');
-            let mut tokenizer = tokenizers::Tokenizer::from_bytes(json)?;
-            tokenizer.with_padding(None).with_truncation(None)?;
-            if let tokenizers::ModelWrapper::BPE(model) = tokenizer.get_model() {
-                ensure!(
-                    model.dropout.is_none_or(|dropout| dropout == 0.0),
-                    "its dropout would give other tokens after a resume; set it to null"
-                );
-            }
-            let last = tokenizer.get_vocab(true).into_values().max();
-            // The spelling of the file must not matter.
             let content: serde_json::Value = serde_json::from_str(json).map_err(Error::new)?;
+            ensure!(
+                content["model"]["dropout"].as_f64().is_none_or(|dropout| dropout == 0.0),
+                "its dropout would give other tokens after a resume; set it to null"
+            );
+            let tokenizer = tokenizers::from_str(json)?;
+            let last = tokenizer.get_vocab(true).map(|(_, token)| token).max();
+            // The spelling of the file must not matter.
             let hash = super::files::digest::Digest::of(&content)?.hash;
             let model = Model::File { tokenizer: Arc::new(tokenizer), hash };
             Ok(Self { model, vocabulary: last.map_or(0, |last| last as usize + 1), end: None })
@@ -97,8 +94,10 @@ impl Tokenizer {
             Model::Bytes => text.bytes().map(u32::from).chain(self.end).collect(),
             #[cfg(feature = "tokenizers")]
             Model::File { tokenizer, .. } => {
-                let encoding = tokenizer.encode_fast(text, false)?;
-                encoding.get_ids().iter().copied().chain(self.end).collect()
+                let options = tokenizers::EncodeOptions::no_specials();
+                let mut tokens = Vec::new();
+                tokenizer.encode_into(text, &options.without_truncation(), &mut tokens)?;
+                tokens.into_iter().map(u32::from).chain(self.end).collect()
             }
         })
     }
