@@ -1,6 +1,6 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use firebox::data::{Split, TableFormat};
+use firebox::data::{Corpus, Document, Split, TableFormat};
 use firebox::prelude::*;
 use firebox::{BoxError, Dataset, Host};
 use firebox_tests::warnings;
@@ -60,4 +60,18 @@ fn a_last_row_of_totals_is_warned_of() {
     };
     assert!(said("name,count\na,1\nb,2\nTotal,3\n")[0].contains("line 4"));
     assert_eq!(said("name,count\ntotal,1\nb,2\n"), [""; 0]);
+}
+
+#[test]
+fn a_shard_too_large_to_be_shuffled_is_warned_of() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("sorted.jsonl");
+    let said = |megabytes: u64, shuffle: fn(Corpus<Document>) -> Corpus<Document>| {
+        // A sparse file, of which only samples are read.
+        std::fs::File::create(&path).unwrap().set_len(megabytes << 20).unwrap();
+        warnings::during(|| shuffle(Corpus::open(&path).unwrap())).1
+    };
+    assert!(said(300, Corpus::shuffle)[0].contains("sorted.jsonl has 300 MiB"));
+    assert_eq!(said(300, |corpus| corpus.shuffle_within(64 << 20, 1)), [""; 0]);
+    assert_eq!(said(20, Corpus::shuffle), [""; 0]);
 }

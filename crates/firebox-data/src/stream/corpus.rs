@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use firebox_core::internal::text::printable;
-use firebox_core::{Result, ensure};
+use firebox_core::{Result, ensure, warning};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +15,11 @@ use super::files::records::{Options, Records};
 use super::files::shard::{Shard, stem};
 use super::stages::read::{Read, Selection, Shuffle, Side};
 use super::state::SourceFiles;
+
+/// The bytes of records that a shuffle mixes by default.
+const WINDOW: usize = 16 << 20;
+/// With fewer shards, a window holds too few parts of the corpus to stand for it.
+const FEW_SHARDS: usize = 4;
 
 /// Files of records `R`, which may be far larger than memory. Clones are cheap.
 ///
@@ -84,9 +89,23 @@ impl<R: Serialize + DeserializeOwned + Send + 'static> Corpus<R> {
 
     /// Takes the shards in a new random order in each pass, 16 at a time, and shuffles their records
     /// within windows of 16 MiB. Without it, shards come by name and records as they stand.
+    ///
+    /// It warns if a few shards are so large that sorted records would stay roughly sorted.
     #[must_use]
     pub fn shuffle(self) -> Self {
-        self.shuffle_within(16 << 20, 16)
+        let shards = &self.selection.shards;
+        let largest = shards.iter().max_by_key(|shard| shard.stamp.size);
+        if let Some(shard) = largest.filter(|_| shards.len() < FEW_SHARDS)
+            && shard.stamp.size > 16 * WINDOW as u64
+        {
+            warning!(
+                "a shuffle mixes only 16 MiB at a time, and {shard} has {} MiB. If its records are \
+                 sorted, they stay roughly so: cut it into shards, or choose a window with \
+                 `shuffle_within`",
+                shard.stamp.size >> 20
+            );
+        }
+        self.shuffle_within(WINDOW, 16)
     }
 
     /// Like [`shuffle`](Self::shuffle), with windows of `bytes` from up to `shards` shards, at most
