@@ -1,8 +1,7 @@
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 use firebox_core::{Context, Result, ensure};
-use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::files::unpacked::Unpacker;
@@ -37,18 +36,26 @@ impl Run {
     }
 
     /// Does `work` on each of `tasks`. The results, and which error wins, are as without workers.
+    ///
+    /// Each worker gets an equal part. glibc keeps, for each thread, the most memory that it has
+    /// ever held, so parts that varied from window to window would grow the process.
     pub(crate) fn each<T: Send, V: Send>(
         &self,
         tasks: &mut [T],
         work: impl Fn(&mut T) -> Result<V> + Send + Sync,
     ) -> Result<Vec<V>> {
         let work = |task: &mut T| self.ensure_going().and_then(|()| work(task));
-        match &self.workers {
-            Some(workers) if tasks.len() > 1 => {
-                let all = || tasks.par_iter_mut().with_max_len(1).map(work).collect::<Vec<_>>();
-                workers.install(all).into_iter().collect()
-            }
-            _ => tasks.iter_mut().map(work).collect(),
-        }
+        let Some(workers) = self.workers.as_ref().filter(|_| tasks.len() > 1) else {
+            return tasks.iter_mut().map(work).collect();
+        };
+        let part = tasks.len().div_ceil(workers.current_num_threads());
+        let parts = Vec::from_iter(tasks.chunks_mut(part).map(Mutex::new));
+        let done = workers.broadcast(|worker| {
+            let Some(Ok(mut part)) = parts.get(worker.index()).map(Mutex::lock) else {
+                return Vec::new();
+            };
+            part.iter_mut().map(work).collect()
+        });
+        done.into_iter().flatten().collect()
     }
 }
