@@ -1,5 +1,5 @@
-//! A data loader whose order depends only on the seed and the pass: not on the number of worker
-//! threads or ranks, nor on where a run was resumed.
+//! Loaders, samplers, tables and streams. Their order depends only on the seed and the pass: not on
+//! the number of worker threads or ranks, nor on where a run was resumed.
 
 // These macros panic if their stream is closed or full.
 #![warn(clippy::print_stderr, clippy::print_stdout)]
@@ -15,6 +15,7 @@ mod permutation;
 mod plan;
 mod prefetch;
 mod sampler;
+mod share;
 mod split;
 mod stream;
 mod subset;

@@ -12,6 +12,7 @@ use firebox_engine::{Position, Stream};
 
 use crate::lengths::Lengths;
 use crate::order::{Order, Pick, Sequence};
+use crate::share::Share;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Batching {
@@ -35,7 +36,7 @@ impl Batching {
         }
         let whole = self.order.len() / self.batch_size;
         let rest = if self.drops_last { 0 } else { self.order.len() % self.batch_size };
-        let count = |size| usize::from(takes_part(position, size));
+        let count = |size| usize::from(Share::of(size, position).is_some());
         Ok(whole * count(self.batch_size) + count(rest))
     }
 
@@ -57,11 +58,6 @@ impl fmt::Display for Batching {
         }
         f.write_str(if self.drops_last { ", full batches only" } else { "" })
     }
-}
-
-/// Whether a rank gets anything for a batch of `size` items: a share, or in training a filler.
-fn takes_part(position: &Position, size: usize) -> bool {
-    size > if position.in_lockstep { 0 } else { position.rank }
 }
 
 /// One pass for one rank.
@@ -93,7 +89,7 @@ impl Plan {
         let batches = if batching.has_budget() {
             ensure!(!drops_last, "`drop_last` does not go with a budget, whose batches all differ");
             let mut batches = lengths.fill(&mut picks, size, random);
-            batches.retain(|batch| takes_part(&position, batch.len()));
+            batches.retain(|batch| Share::of(batch.len(), &position).is_some());
             Batches::Listed(batches)
         } else {
             lengths.group(&mut picks, size, random);
@@ -111,13 +107,14 @@ impl Plan {
 
     /// How many of the items of `batch` count. Only a filler has none.
     pub(crate) fn samples(&self, batch: usize) -> usize {
-        self.share(batch).len()
+        Share::of(self.places(batch).len(), &self.position).map_or(0, |share| share.samples)
     }
 
-    /// This rank's items of `batch`. A filler repeats an item that another rank has.
+    /// This rank's items of `batch`.
     pub(crate) fn picks(&self, batch: usize) -> Result<Vec<Pick>> {
-        let share = self.share(batch);
-        self.sequence.picks(if share.is_empty() { share.start - 1..share.start } else { share })
+        let places = self.places(batch);
+        let items = Share::of(places.len(), &self.position).map_or(0..0, |share| share.items);
+        self.sequence.picks(items.map(|item| places.start + item))
     }
 
     /// Randomness for one item, which is the same whichever rank or thread loads it.
@@ -125,15 +122,13 @@ impl Plan {
         Stream::new(self.position.seed, "item", [self.position.pass, index as u64, occasion])
     }
 
-    /// This rank's places in the sequence: an even slice of the batch, with the lower ranks taking
-    /// what is left over.
-    fn share(&self, batch: usize) -> Range<usize> {
-        let Position { rank, world_size, .. } = self.position;
-        let (first, size) = match self.batches {
-            Batches::Even { size, end, .. } => (batch * size, size.min(end - batch * size)),
-            Batches::Listed(ref batches) => (batches[batch].start, batches[batch].len()),
-        };
-        let start = |rank: usize| first + size / world_size * rank + rank.min(size % world_size);
-        start(rank)..start(rank + 1)
+    /// The places in the sequence of all ranks' items of `batch`.
+    fn places(&self, batch: usize) -> Range<usize> {
+        match self.batches {
+            Batches::Even { size, end, .. } => {
+                batch * size..end.min((batch * size).saturating_add(size))
+            }
+            Batches::Listed(ref batches) => batches[batch].clone(),
+        }
     }
 }

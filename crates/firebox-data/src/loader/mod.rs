@@ -11,9 +11,7 @@ use crate::dataset::{self, Dataset, Shared, for_item, without_panic};
 use crate::order::Shuffle;
 use crate::plan::{Batching, Plan};
 use crate::prefetch::Prefetch;
-
-/// More threads than this is a mistake, such as a batch size in the wrong place.
-const MAX_WORKERS: usize = 256;
+use crate::share::{check_batch_size, check_workers};
 
 type Augment<I> = Arc<dyn Fn(I, &mut Stream) -> I + Send + Sync>;
 type Collate<I, T> = Arc<dyn Fn(Vec<I>) -> Result<T, BoxError> + Send + Sync>;
@@ -71,24 +69,11 @@ impl Settings {
     }
 
     fn check(&self, position: &Position) -> Result<()> {
-        let Self { batching, workers, prefetch, refusal, .. } = self;
-        let (batch_size, ranks) = (batching.batch_size, position.world_size);
-        if let Some(refusal) = refusal {
+        if let Some(refusal) = &self.refusal {
             bail!("{refusal}");
         }
-        ensure!(batch_size > 0, "the batch size must be 1 or more, not 0");
-        ensure!(*prefetch > 0, "a worker must be allowed to prefetch 1 batch or more, not 0");
-        ensure!(
-            *workers <= MAX_WORKERS,
-            "a loader has at most {MAX_WORKERS} workers, not {workers}"
-        );
-        ensure!(position.rank < ranks, "there is no rank {} among {ranks}", position.rank);
-        ensure!(
-            batch_size >= ranks || !position.in_lockstep,
-            "a batch of {batch_size} cannot be shared among {ranks} ranks: the batch size is that \
-             of all ranks together"
-        );
-        Ok(())
+        check_batch_size(self.batching.batch_size, position)?;
+        check_workers(self.workers, self.prefetch)
     }
 }
 

@@ -1,9 +1,7 @@
 use std::fmt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use firebox_core::internal::panic::error_of_panic;
 use firebox_core::{BoxError, Context, Persist, Result, bail, ensure};
 use firebox_engine::{Position, Source};
 
@@ -14,10 +12,9 @@ use super::run::Run;
 use super::stage::{Open, Opening};
 use super::stages::batch::{Batches, Counts, Progress, Slice};
 use super::state::{SourceFiles, State};
+use crate::dataset::without_panic;
 use crate::prefetch::Prefetch;
-
-/// More threads than this is a mistake, such as a batch size in the wrong place.
-const MAX_WORKERS: usize = 256;
+use crate::share::{check_batch_size, check_workers};
 
 type Collate<I, T> = Arc<dyn Fn(Vec<I>) -> Result<T, BoxError> + Send + Sync>;
 /// The next slice unless the stream has ended, and the progress with it.
@@ -146,24 +143,6 @@ impl<I: Send + 'static, T: Send + 'static> StreamLoader<I, T> {
         }))
     }
 
-    fn check_settings(&self, position: &Position) -> Result<()> {
-        let Settings { batch_size, workers, prefetch, .. } = self.settings;
-        let ranks = position.world_size;
-        ensure!(batch_size > 0, "the batch size must be 1 or more, not 0");
-        ensure!(prefetch > 0, "a stream must be allowed to prefetch 1 batch or more, not 0");
-        ensure!(
-            workers <= MAX_WORKERS,
-            "a stream has at most {MAX_WORKERS} workers, not {workers}"
-        );
-        ensure!(position.rank < ranks, "there is no rank {} among {ranks}", position.rank);
-        ensure!(
-            batch_size >= ranks || !position.in_lockstep,
-            "a batch of {batch_size} cannot be shared among {ranks} ranks: the batch size is that \
-             of all ranks together"
-        );
-        Ok(())
-    }
-
     /// Opens the stages where the latest batch has left them.
     fn start(&self, position: Position) -> Result<Running<T>> {
         let Settings { batch_size, workers, prefetch, .. } = self.settings;
@@ -191,8 +170,7 @@ impl<I: Send + 'static, T: Send + 'static> StreamLoader<I, T> {
 fn step<I, T>(stages: &mut Option<Batches<I>>, collate: &Collate<I, T>) -> Result<Step<T>> {
     let Some(mut batches) = stages.take() else { bail!("the stream has failed") };
     let slice = batches.next()?.map(|Slice { batch, samples }| {
-        let batch = catch_unwind(AssertUnwindSafe(|| collate(batch)))
-            .unwrap_or_else(|panic| Err(error_of_panic(panic).into()));
+        let batch = without_panic(|| collate(batch));
         batch.map(|batch| Slice { batch, samples }).context(|| "cannot collate a batch")
     });
     Ok((slice.transpose()?, stages.insert(batches).progress()))
@@ -201,7 +179,8 @@ fn step<I, T>(stages: &mut Option<Batches<I>>, collate: &Collate<I, T>) -> Resul
 impl<I: Send + 'static, T: Send + 'static> Source<T> for StreamLoader<I, T> {
     fn open(&mut self, position: &Position) -> Result<()> {
         self.close();
-        self.check_settings(position)?;
+        check_batch_size(self.settings.batch_size, position)?;
+        check_workers(self.settings.workers, self.settings.prefetch)?;
         let resumes = std::mem::take(&mut self.state.is_loaded) && position.offset > 0;
         if !resumes {
             let mut progress = self.state.progress.lock();

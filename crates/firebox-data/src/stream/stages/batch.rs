@@ -4,6 +4,7 @@ use firebox_core::Result;
 use firebox_engine::Position;
 use serde::{Deserialize, Serialize};
 
+use crate::share::Share;
 use crate::stream::cursor::Cursor;
 use crate::stream::stage::{Input, Next};
 
@@ -53,20 +54,15 @@ impl<T> Batches<T> {
         self.progress.clone()
     }
 
-    /// An even slice, with the lower ranks taking what is left over, as with a `Loader`.
     pub(crate) fn next(&mut self) -> Result<Option<Slice<Vec<T>>>> {
-        let Position { rank, world_size, in_lockstep, .. } = self.position;
         loop {
             let mut batch = self.next_global()?;
-            let size = batch.len();
-            let start = |rank: usize| size / world_size * rank + rank.min(size % world_size);
-            let samples = start(rank + 1) - start(rank);
-            if size == 0 {
+            if batch.is_empty() {
                 return Ok(None);
-            } else if samples > 0 || in_lockstep {
-                batch.truncate(start(rank + 1));
-                // A filler repeats the last item.
-                batch.drain(..start(rank).min(size - 1));
+            }
+            if let Some(Share { items, samples }) = Share::of(batch.len(), &self.position) {
+                batch.truncate(items.end);
+                batch.drain(..items.start);
                 return Ok(Some(Slice { batch, samples }));
             }
         }

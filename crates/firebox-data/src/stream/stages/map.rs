@@ -4,14 +4,13 @@
 //! waits for its turn like any item. The stage saves nothing, since each item brings its cursor.
 
 use std::collections::VecDeque;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, sync_channel};
 
-use firebox_core::internal::panic::error_of_panic;
 use firebox_core::{BoxError, Context, Error, Result};
 use rayon::ThreadPool;
 
+use crate::dataset::without_panic;
 use crate::stream::run::Run;
 use crate::stream::stage::{Input, Next, Stage, StallGuard, Tag};
 
@@ -122,10 +121,8 @@ fn apply<T, U>(
         Next::Item(value, tag) => (value, tag),
         Next::End(cursor) => return Ok(Next::End(cursor)),
     };
-    let value = catch_unwind(AssertUnwindSafe(|| function(value, &mut tag)))
-        .unwrap_or_else(|panic| Err(error_of_panic(panic).into()))
-        .context(|| {
-            format!("cannot {verb} the item from {}", tag.origin.shard.at(tag.origin.line))
-        })?;
+    let value = without_panic(|| function(value, &mut tag)).context(|| {
+        format!("cannot {verb} the item from {}", tag.origin.shard.at(tag.origin.line))
+    })?;
     Ok(Next::Item(value, tag))
 }
