@@ -1,9 +1,9 @@
-use burn::nn::attention::{MhaInput, MultiHeadAttention, MultiHeadAttentionConfig};
+use burn::nn::attention::{MultiHeadAttention, MultiHeadAttentionConfig};
 use burn::nn::loss::CrossEntropyLossConfig;
 use burn::nn::{Embedding, EmbeddingConfig, LayerNorm, LayerNormConfig, Linear, LinearConfig};
 use burn::prelude::*;
-use burn::tensor::activation::gelu;
 use firebox::data::Packed;
+use firebox::kernels::{AttentionMask, Fast, FastAttention, FastLoss, activation::gelu};
 
 pub(crate) const CONTEXT: usize = 64;
 const WIDTH: usize = 64;
@@ -47,7 +47,7 @@ impl Gpt {
             self.forward(tokens.clone().slice(s![.., ..-1]), positions, mask(batch, device));
         let (logits, targets) = (logits.flatten(0, 1), tokens.slice(s![.., 1..]).flatten(0, 1));
         let cross_entropy = CrossEntropyLossConfig::new().init(device);
-        (cross_entropy.forward(logits.clone(), targets.clone()), logits, targets)
+        (cross_entropy.fast(logits.clone(), targets.clone()), logits, targets)
     }
 
     fn forward(
@@ -56,9 +56,10 @@ impl Gpt {
         positions: Tensor<2, Int>,
         mask: Tensor<3, Bool>,
     ) -> Tensor<3> {
-        let x = self.tokens.forward(tokens) + self.positions.forward(positions);
-        let x = self.blocks.iter().fold(x, |x, block| block.forward(x, mask.clone()));
-        self.output.forward(self.norm.forward(x))
+        let mask = AttentionMask::new().mask_attn(mask);
+        let x = self.tokens.fast(tokens) + self.positions.fast(positions);
+        let x = self.blocks.iter().fold(x, |x, block| block.forward(x, &mask));
+        self.output.fast(self.norm.fast(x))
     }
 }
 
@@ -101,9 +102,8 @@ impl Block {
         }
     }
 
-    fn forward(&self, x: Tensor<3>, mask: Tensor<3, Bool>) -> Tensor<3> {
-        let input = MhaInput::self_attn(self.attention_norm.forward(x.clone())).mask_attn(mask);
-        let x = x + self.attention.forward(input).context;
-        x.clone() + self.down.forward(gelu(self.up.forward(self.mlp_norm.forward(x))))
+    fn forward(&self, x: Tensor<3>, mask: &AttentionMask) -> Tensor<3> {
+        let x = x.clone() + self.attention.fast(self.attention_norm.fast(x), mask);
+        x.clone() + self.down.fast(gelu(self.up.fast(self.mlp_norm.fast(x))))
     }
 }

@@ -15,9 +15,10 @@ use std::process::ExitCode;
 use burn::optim::AdamWConfig;
 use burn::prelude::*;
 use clap::Parser;
-use firebox::burn::BurnModel;
+use firebox::burn::{BurnModel, fused_adamw};
 use firebox::data::Packed;
 use firebox::dist::Communicator;
+use firebox::kernels::keep_freed_memory;
 use firebox::loggers::{CsvLogger, Loggers, RunFolder, TensorBoardLogger};
 use firebox::metrics::Mean;
 use firebox::prelude::*;
@@ -34,6 +35,7 @@ const BATCH: usize = 16;
 const VALIDATE_EVERY: u64 = 200;
 
 fn main() -> ExitCode {
+    keep_freed_memory();
     pretrain(&Options::parse()).unwrap_or_else(|error| {
         // Unlike `eprintln!`, this does not panic if standard error is closed or full.
         let _ = writeln!(stderr(), "error: {error}");
@@ -49,7 +51,8 @@ fn pretrain(options: &Options) -> Result<ExitCode> {
     let device = Device::default();
     let training_device = device.clone().autodiff();
     device.seed(options.seed);
-    let model = BurnModel::new(Gpt::new(vocabulary, &training_device), AdamWConfig::new().init())?;
+    let gpt = Gpt::new(vocabulary, &training_device);
+    let model = BurnModel::new(gpt, fused_adamw(&AdamWConfig::new()))?;
     // It does not depend on the number of steps, so that a finished run can be extended.
     let rate = schedule::from_fn(|step| 3e-3 / (1.0 + step as f64 / 1000.0).sqrt()).warm_up(10);
     let learner = Learner::new(model, rate).clip_norm(1.0);
