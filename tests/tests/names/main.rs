@@ -26,8 +26,8 @@ macro_rules! names {
         mod globs {
             pub(super) use ::$burn::{module::*, nn::*, optim::*, prelude::*};
             pub(super) use ::firebox::{
-                checkpoint::*, dist::*, dump::*, events::*, handlers::*, loggers::*, metrics::*,
-                prelude::*, profile::*, schedule::*, $burn::*, *,
+                checkpoint::*, data::*, dist::*, dump::*, events::*, handlers::*, kernels::*,
+                loggers::*, metrics::*, prelude::*, profile::*, schedule::*, $burn::*, *,
             };
         }
     };
