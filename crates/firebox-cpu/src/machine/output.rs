@@ -106,7 +106,7 @@ impl Part<'_> {
             slots.len(),
             #[inline(always)]
             |at| {
-                store(from(at), &mut slots[at.start..at.start + at.len]);
+                from(at).init(&mut slots[at.start..at.start + at.len]);
             },
         );
     }
@@ -131,30 +131,13 @@ impl Part<'_> {
         }
         assert!(start == self.written && len <= N * LANES, "a part is written in order");
         for (index, term) in terms.iter().enumerate() {
-            store(*term, &mut slots[index * LANES..]);
+            term.init(&mut slots[index * LANES..]);
         }
         self.written += len;
     }
 
     pub(crate) fn address(&self) -> *const f32 {
         self.slots.as_ptr().cast()
-    }
-}
-
-/// Initialises the first 16 of `slots`, or as many as there are.
-#[inline(always)]
-fn store<S: Simd>(vector: Vector<S>, slots: &mut [MaybeUninit<f32>]) {
-    let (simd, lanes) = vector.into_parts();
-    match slots.first_chunk_mut::<LANES>() {
-        Some(whole) => _ = whole.write_copy_of_slice(&vector.to_array()),
-        // SAFETY: The mask covers `slots`, which may be written. A copy would be a call of `memcpy`.
-        None => unsafe {
-            simd.mask_store_ptr_f32s(
-                simd.mask_between_m32s(0, slots.len() as u32),
-                slots.as_mut_ptr().cast(),
-                lanes,
-            );
-        },
     }
 }
 

@@ -14,6 +14,8 @@ use pulp::Scalar512b;
 #[cfg(target_arch = "x86_64")]
 use pulp::x86::{V3, V3_512b, V4};
 
+use super::partial::Partial;
+
 /// Chooses a slower instruction set than the best, such as to test it.
 const VARIABLE: &str = "FIREBOX_SIMD";
 
@@ -21,7 +23,7 @@ const VARIABLE: &str = "FIREBOX_SIMD";
 pub(crate) type Square = [[f32; 8]; 8];
 
 /// Proof that the processor has an instruction set. Its vectors have 16 lanes.
-pub(crate) trait Simd: pulp::Simd {
+pub(crate) trait Simd: Partial {
     /// Whether a multiplication and an addition are one instruction.
     const FUSES: bool;
     /// How many vectors fit into the registers.

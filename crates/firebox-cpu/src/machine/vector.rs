@@ -1,5 +1,6 @@
 //! Sixteen floats, with the operators of one.
 
+use std::mem::MaybeUninit;
 use std::ops::{Add, BitAnd, BitOr, Div, Index, IndexMut, Mul, Neg, Not, Range, Sub};
 
 use bytemuck::cast;
@@ -86,7 +87,7 @@ pub(crate) trait Lanes: Simd {
     fn load(self, values: &[f32]) -> Vector<Self> {
         match values.first_chunk() {
             Some(&whole) => self.vector(whole),
-            None => Vector(self, self.partial_load_f32s(values)),
+            None => self.vector(self.load_first(values)),
         }
     }
 
@@ -149,11 +150,6 @@ impl<S: Simd> Vector<S> {
     }
 
     #[inline(always)]
-    pub(super) fn into_parts(self) -> (S, S::f32s) {
-        (self.0, self.1)
-    }
-
-    #[inline(always)]
     pub(crate) fn bits(self) -> S::u32s {
         cast(self.1)
     }
@@ -163,7 +159,16 @@ impl<S: Simd> Vector<S> {
     pub(crate) fn store(self, values: &mut [f32]) {
         match values.first_chunk_mut() {
             Some(whole) => *whole = self.to_array(),
-            None => self.0.partial_store_f32s(values, self.1),
+            None => self.0.store_first(values, self.to_array()),
+        }
+    }
+
+    /// Initialises the first 16 of `slots`, or as many as there are.
+    #[inline(always)]
+    pub(super) fn init(self, slots: &mut [MaybeUninit<f32>]) {
+        match slots.first_chunk_mut::<LANES>() {
+            Some(whole) => _ = whole.write_copy_of_slice(&self.to_array()),
+            None => self.0.init_first(slots, self.to_array()),
         }
     }
 
