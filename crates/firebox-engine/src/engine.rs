@@ -32,6 +32,7 @@ type Step<'e, B, U, T, O> = Box<dyn FnMut(&mut Cx<'_, B, U, T, O>, &T) -> Result
 ///   for each epoch:        EPOCH_STARTED
 ///     for each iteration:    GET_BATCH_STARTED, fetch, GET_BATCH_COMPLETED,
 ///                            ITERATION_STARTED, step, ITERATION_COMPLETED
+///                            UPDATE_COMPLETED, if a learner has made one
 ///                          EPOCH_COMPLETED
 /// COMPLETED
 /// ```
@@ -98,6 +99,7 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
             data_to_reopen: None,
             identity: None,
             trains_nothing: false,
+            has_update_counter: false,
         };
         Self {
             step: Box::new(step),

@@ -1,23 +1,38 @@
 //! What the stock attachments need of an engine. It is no part of the public API.
 
+use std::any::Any;
+use std::marker::PhantomData;
+
 use firebox_core::Backend;
 use firebox_core::internal::run::RunIdentity;
+use firebox_dist::Communicator;
 
+pub use crate::data::first_batch::first_batch_only;
+use crate::handler::registry::attachments;
 pub use crate::run_loop::lockstep::all_gather;
 pub use crate::state::heartbeat::{Beat, Heartbeat};
 pub use crate::state::stopwatch::Stopwatch;
-use crate::{Cx, Data, Engine, Reading, State};
+use crate::{Cx, Data, Engine, Handle, Reading, State};
 
-/// Makes `evaluator` an engine inside a handler of `outer`. Each rank goes at most once through its
-/// share of the data, at its own pace and without fillers. The ranks meet only to merge metrics.
+/// Has each of the `ranks` go at most once through its share of the data, at its own pace and without
+/// fillers. They meet only to merge metrics.
 ///
-/// Its error must go to the outer engine, which tells the other ranks unless all recover.
-pub fn evaluate_within<B: Backend, U, T, O, V, Batch, Output>(
+/// The caller must tell the other ranks of its error, as an outer engine does unless all recover.
+pub fn evaluate_on<B: Backend, U, T, O>(
     evaluator: &mut Engine<'_, B, U, T, O>,
-    outer: &Cx<'_, B, V, Batch, Output>,
+    ranks: &Communicator,
 ) {
-    evaluator.join(false, outer.communicator().clone());
+    evaluator.join(false, ranks.clone());
     evaluator.settings.makes_one_pass = true;
+}
+
+/// A handle to the attachment called `name`, which reads it back only if it is an `A`.
+pub fn find_attachment<A: Any, B, U, T, O>(
+    engine: &Engine<'_, B, U, T, O>,
+    name: &str,
+) -> Option<Handle<A>> {
+    let found = attachments(&engine.handlers).find(|found| *found.name == name)?;
+    Some(Handle { id: found.id, attachment: PhantomData })
 }
 
 /// Says whether metrics whose names begin with `prefix` are yet to come. While they are,
@@ -79,4 +94,25 @@ pub fn run_identity<'a, B, U, T, O>(cx: &'a Cx<'_, B, U, T, O>) -> Option<&'a Ru
 /// `Attachment::start` on.
 pub fn trains_nothing<B, U, T, O>(cx: &Cx<'_, B, U, T, O>) -> bool {
     cx.run.trains_nothing
+}
+
+/// In `Attachment::start`, offers to count the run's updates, and says whether this is the first
+/// offer. `made` stands in for a count that was not saved.
+pub fn offer_to_count_updates<B, U, T, O>(cx: &mut Cx<'_, B, U, T, O>, made: u64) -> bool {
+    if std::mem::replace(&mut cx.run.has_update_counter, true) {
+        return false;
+    }
+    let state = &mut cx.run.state;
+    state.updates.get_or_insert(if state.iteration == 0 { 0 } else { made });
+    true
+}
+
+/// Has `UPDATE_COMPLETED` fire `count` times. It is for a handler before `Stage::Evaluate`.
+pub fn report_updates<B, U, T, O>(cx: &mut Cx<'_, B, U, T, O>, count: u64) {
+    cx.run.state.new_updates += count;
+}
+
+/// Has the later handlers take the current batch for a filler, which counts in no metric.
+pub fn discard_batch<B, U, T, O>(cx: &mut Cx<'_, B, U, T, O>) {
+    cx.run.batch_size = Some(0);
 }

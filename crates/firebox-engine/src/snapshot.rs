@@ -89,6 +89,9 @@ pub(crate) struct SavedLoop {
     pub(crate) epoch: u64,
     pub(crate) iteration: u64,
     pub(crate) iteration_in_epoch: u64,
+    /// Format 1 lacks this.
+    #[serde(default)]
+    pub(crate) updates: Option<u64>,
     pub(crate) epoch_length: Option<u64>,
     pub(crate) limit: Option<Bound>,
     pub(crate) boundary: Boundary,

@@ -29,6 +29,8 @@ pub enum Counter {
     Iteration,
     /// How often the event has been fired in this run, from 1.
     Firings,
+    /// The run's updates of its model.
+    Update,
 }
 
 impl Event {
@@ -97,7 +99,7 @@ impl fmt::Display for Event {
 
 /// The events that the engine fires.
 pub mod builtin {
-    use super::Counter::{self, Epoch, Firings, Iteration};
+    use super::Counter::{self, Epoch, Firings, Iteration, Update};
     use super::Event;
 
     const fn event(index: u8, name: &'static str, counter: Counter) -> Event {
@@ -132,4 +134,9 @@ pub mod builtin {
     pub const ERROR: Event = event(12, "error", Firings);
     /// A snapshot is about to be taken. An error from a handler prevents it.
     pub const SNAPSHOT_STARTED: Event = event(13, "snapshot_started", Iteration);
+    /// The engine's learner has updated its model. Filters read the updates of the run, from 1.
+    ///
+    /// It fires within the event that closes the iteration, the epoch or the run: after that
+    /// event's metrics, and before its validations and plain handlers.
+    pub const UPDATE_COMPLETED: Event = event(14, "update_completed", Update);
 }

@@ -1,6 +1,7 @@
 use std::cell::{Cell, Ref, RefCell, RefMut};
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::RangeBounds;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -148,9 +149,11 @@ impl<H> Registry<H> {
         &self,
         event: Event,
         count: u64,
+        orders: impl RangeBounds<u8>,
     ) -> impl Iterator<Item = (HandlerId, RefMut<'_, H>)> {
         let audience = self.audience(event).inspect(|audience| audience.find_lull_after(count));
         let listeners = audience.map_or(&[][..], |audience| &audience.listeners).iter();
+        let listeners = listeners.filter(move |listener| orders.contains(&listener.slot.order));
         listeners.filter(move |listener| listener.wants(event, count)).filter_map(|l| l.slot.lend())
     }
 
@@ -222,7 +225,7 @@ mod tests {
     use crate::{COMPLETED, GET_BATCH_STARTED, STARTED};
 
     fn called(registry: &Registry<char>, event: Event, count: u64) -> String {
-        registry.matching(event, count).map(|(_, name)| *name).collect()
+        registry.matching(event, count, ..).map(|(_, name)| *name).collect()
     }
 
     #[test]
@@ -275,7 +278,7 @@ mod tests {
         let mut registry = Registry::new();
         registry.add(&STARTED.into(), 0, 'a').unwrap();
         let second = registry.add(&STARTED.into(), 0, 'b').unwrap();
-        let mut handlers = registry.matching(STARTED, 0);
+        let mut handlers = registry.matching(STARTED, 0, ..);
         assert!(handlers.next().is_some() && registry.disable(second));
         assert!(handlers.next().is_none());
         drop(handlers);

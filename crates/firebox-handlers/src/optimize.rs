@@ -1,12 +1,14 @@
 use std::fmt;
 
 use firebox_core::{Backend, BoxError, Error, Model, Result, warning};
+use firebox_engine::internal::{discard_batch, offer_to_count_updates, report_updates};
 use firebox_engine::{Attachment, Cx, Engine, Outcome, Stage, Start};
 use firebox_events::{
-    COMPLETED, EPOCH_COMPLETED, ITERATION_STARTED, TERMINATE, TERMINATE_EPOCH, Trigger,
+    COMPLETED, EPOCH_COMPLETED, ITERATION_COMPLETED, ITERATION_STARTED, TERMINATE, TERMINATE_EPOCH,
+    Trigger,
 };
 use firebox_learner::Learner;
-use firebox_learner::internal::share_buffers;
+use firebox_learner::internal::{discards_batch, share_buffers};
 
 use crate::ending::ends_training;
 use crate::stop_on_nan::{NonFinite, WEIGHTS_QUESTIONED};
@@ -40,8 +42,8 @@ pub fn trainer<'e, M: Model + 'static, T, O>(
 /// Ties a [`Learner`] to its engine. [`trainer`] attaches one; attach one for each learner of a
 /// state that has several.
 ///
-/// It weights each batch by its size, and applies a last partial group of gradients at the end of
-/// an epoch or the run. With several ranks it starts them from rank 0's weights, and gives them
+/// It weights each batch by its size, applies the gradients that are left at the end of an epoch or
+/// the run, and tells the engine of each update. With several ranks it starts them from rank 0's weights, and gives them
 /// rank 0's buffers before each validation and at each of those ends.
 ///
 /// ```
@@ -65,12 +67,21 @@ pub fn trainer<'e, M: Model + 'static, T, O>(
 pub struct Optimize<U, M: Model> {
     name: String,
     locate: Locate<U, M>,
+    /// The learner's updates that the engine knows of, if it counts this learner's.
+    reported: Option<u64>,
 }
 
 impl<U, M: Model> Optimize<U, M> {
     /// For the learner that `locate` finds in the user's state.
     pub fn new(name: &str, locate: fn(&mut U) -> &mut Learner<M>) -> Self {
-        Self { name: format!("optimize {name}"), locate }
+        Self { name: format!("optimize {name}"), locate, reported: None }
+    }
+
+    fn report_updates<B, T, O>(&mut self, cx: &mut Cx<'_, B, U, T, O>) {
+        if let Some(reported) = &mut self.reported {
+            let made = (self.locate)(cx.user).updates();
+            report_updates(cx, made.saturating_sub(std::mem::replace(reported, made)));
+        }
     }
 }
 
@@ -81,6 +92,7 @@ impl<B: Backend, U, M: Model, T, O> Attachment<B, U, T, O> for Optimize<U, M> {
 
     fn trigger(&self) -> Trigger {
         ITERATION_STARTED
+            | ITERATION_COMPLETED
             | VALIDATION_STARTED
             | TERMINATE_EPOCH
             | EPOCH_COMPLETED
@@ -94,7 +106,8 @@ impl<B: Backend, U, M: Model, T, O> Attachment<B, U, T, O> for Optimize<U, M> {
     }
 
     fn start(&mut self, cx: &mut Cx<'_, B, U, T, O>, _: Start) -> Result<()> {
-        let communicator = cx.communicator().clone();
+        let (communicator, made) = (cx.communicator().clone(), (self.locate)(cx.user).updates());
+        self.reported = offer_to_count_updates(cx, made).then_some(made);
         (self.locate)(cx.user).join(communicator)
     }
 
@@ -105,16 +118,24 @@ impl<B: Backend, U, M: Model, T, O> Attachment<B, U, T, O> for Optimize<U, M> {
             learner.set_batch_weight(batch_size.unwrap_or(1));
             return Ok(());
         }
+        if event == Some(ITERATION_COMPLETED) {
+            if discards_batch(learner) {
+                discard_batch(cx);
+            }
+            self.report_updates(cx);
+            return Ok(());
+        }
         if event == Some(WEIGHTS_QUESTIONED) {
             let found =
                 learner.find_non_finite()?.map(|path| NonFinite::in_parameter(path, iteration));
             return found.map_or(Ok(()), |found| Err(Error::new(found)));
         }
-        // A validation in mid-group must not change the training.
+        // A validation between two updates must not change the training.
         if event != Some(VALIDATION_STARTED) {
             learner.flush()?;
+            self.report_updates(cx);
         }
-        share_buffers(learner)
+        share_buffers((self.locate)(cx.user))
     }
 
     fn finish(

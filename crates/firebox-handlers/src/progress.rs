@@ -195,7 +195,9 @@ impl<B, U, T, O> Attachment<B, U, T, O> for Progress {
             self.outside_epochs(cx)?;
         } else if event == INTERRUPT {
             self.at_stop(cx, "paused")?;
-        } else if state.max_iterations() == Some(state.iteration()) {
+        } else if state.max_epochs().is_none()
+            && state.total_iterations() == Some(state.iteration())
+        {
             self.at_stop(cx, "finished")?;
         } else {
             self.at_stop(cx, "stopped")?;

@@ -2,11 +2,12 @@ use std::fmt;
 
 use firebox_core::{Backend, BoxError, Error, Persist, Record, Result, ensure, warning};
 use firebox_engine::internal::{
-    all_gather, announce_metrics, describe_batches, describe_items, evaluate_within,
-    set_metrics_basis,
+    all_gather, announce_metrics, describe_batches, describe_items, evaluate_on, set_metrics_basis,
 };
 use firebox_engine::{Attachment, Cx, Data, Engine, IntoData, Limit, Outcome, Stage, Start};
-use firebox_events::{EPOCH_COMPLETED, Event, ITERATION_COMPLETED, STARTED, Trigger};
+use firebox_events::{
+    COMPLETED, EPOCH_COMPLETED, Event, ITERATION_COMPLETED, STARTED, Trigger, UPDATE_COMPLETED,
+};
 
 use crate::ending::ends_training;
 
@@ -46,6 +47,7 @@ pub struct Validate<B, U, V, T: 'static, O> {
     derive: Derive<U, V>,
     name: String,
     trigger: Trigger,
+    validates_at_end: bool,
     limit: Limit,
     /// Describes the items that a validation sees.
     basis: String,
@@ -60,16 +62,22 @@ struct History {
     published: Option<Vec<String>>,
     /// The basis on rank 0. Format 1 lacks it.
     basis: Option<String>,
+    /// The iteration and the updates at the latest validation. Format 1 lacks it.
+    point: Option<(u64, u64)>,
 }
 
 impl Persist for History {
     fn save(&self) -> Result<Record> {
-        Record::new().with("value", &self.published)?.with("basis", &self.basis)
+        let record = Record::new().with("value", &self.published)?;
+        record.with("basis", &self.basis)?.with("point", &self.point)
     }
 
     fn load(&mut self, record: &Record) -> Result<()> {
-        *self =
-            Self { published: record.get("value")?, basis: record.get("basis").unwrap_or(None) };
+        *self = Self {
+            published: record.get("value")?,
+            basis: record.get("basis").unwrap_or(None),
+            point: record.get("point").unwrap_or(None),
+        };
         Ok(())
     }
 }
@@ -98,6 +106,7 @@ impl<B: Backend, U, V, T, O> Validate<B, U, V, T, O> {
             derive: Box::new(derive),
             name: "val".into(),
             trigger: EPOCH_COMPLETED.into(),
+            validates_at_end: false,
             limit: Limit::epochs(1),
             history: History::default(),
             is_restored: false,
@@ -114,6 +123,18 @@ impl<B: Backend, U, V, T, O> Validate<B, U, V, T, O> {
     #[must_use]
     pub fn every_iterations(self, iterations: u64) -> Self {
         self.on(ITERATION_COMPLETED.every(iterations))
+    }
+
+    /// Validates after every `updates` updates of the engine's learner, and not after each epoch.
+    #[must_use]
+    pub fn every_updates(self, updates: u64) -> Self {
+        self.on(UPDATE_COMPLETED.every(updates))
+    }
+
+    /// Also validates at the end of the run, unless it has seen those weights already.
+    #[must_use]
+    pub fn and_at_end(self) -> Self {
+        Self { validates_at_end: true, ..self }
     }
 
     /// Validates whenever `trigger` matches, and not after each epoch.
@@ -171,7 +192,7 @@ impl<B: Backend, U, V, T, O, TrainBatch, TrainOutput> Attachment<B, U, TrainBatc
     }
 
     fn trigger(&self) -> Trigger {
-        self.trigger.clone()
+        if self.validates_at_end { self.trigger.clone() | COMPLETED } else { self.trigger.clone() }
     }
 
     fn stage(&self) -> Stage {
@@ -220,9 +241,14 @@ impl<B: Backend, U, V, T, O, TrainBatch, TrainOutput> Attachment<B, U, TrainBatc
         if self.is_restored && cx.event() == Some(STARTED) {
             return Ok(());
         }
+        let point = Some((cx.iteration(), cx.state().updates()));
+        if std::mem::replace(&mut self.history.point, point) == point && !cx.matches(&self.trigger)
+        {
+            return Ok(());
+        }
         cx.fire(VALIDATION_STARTED)?;
         self.evaluator.reset();
-        evaluate_within(&mut self.evaluator, cx);
+        evaluate_on(&mut self.evaluator, cx.communicator());
         *self.evaluator.user_mut() = (self.derive)(cx.user)?;
         let outcome = match self.data.take() {
             Some(data) => self.evaluator.run(data, self.limit),

@@ -1,5 +1,6 @@
 //! Where batches come from.
 
+pub(crate) mod first_batch;
 pub(crate) mod input;
 mod iterators;
 pub(crate) mod reader;

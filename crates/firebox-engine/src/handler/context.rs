@@ -52,6 +52,8 @@ pub(crate) struct Run<B, T> {
     /// Set by a store of snapshots.
     pub(crate) identity: Option<RunIdentity>,
     pub(crate) trains_nothing: bool,
+    /// Whether an attachment reports updates in this call of `run`.
+    pub(crate) has_update_counter: bool,
 }
 
 /// The registry as a `Cx` sees it, without the lifetime of its closures.
@@ -120,7 +122,8 @@ impl<'a, B, U, T, O> Cx<'a, B, U, T, O> {
     }
 
     /// Whether the batch only keeps this rank in step with the others, and must not be counted.
-    /// That happens when the last batch of a pass has fewer samples than there are ranks.
+    /// That happens when the last batch of a pass has fewer samples than there are ranks. After the
+    /// step it also holds for a batch whose loss was not finite, if the learner skips those.
     pub fn is_filler(&self) -> bool {
         self.run.batch_size == Some(0)
     }

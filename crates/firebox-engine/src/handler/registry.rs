@@ -89,7 +89,7 @@ impl<B, U, T, O> Dispatch<B, U, T, O> for Registry<Handler<'_, B, U, T, O>> {
     fn fire_nested(&self, cx: &mut Cx<'_, B, U, T, O>, event: Event) -> Result<()> {
         let count = cx.run.state.note_firing(event);
         let outer = cx.call;
-        let handled = self.matching(event, count).try_for_each(|(id, mut handler)| {
+        let handled = self.matching(event, count, ..).try_for_each(|(id, mut handler)| {
             cx.call = Call { handler: Some(id), event: Some((event, count)), ..outer };
             handler.handle(event, cx)
         });

@@ -1,12 +1,14 @@
 //! Calling the handlers of the engine's own events.
 
-use firebox_core::{Backend, Error, Result, warning};
-use firebox_events::{ERROR, Event};
+use std::ops::RangeBounds;
 
-use crate::Engine;
+use firebox_core::{Backend, Error, Result, warning};
+use firebox_events::{ERROR, Event, UPDATE_COMPLETED};
+
 use crate::data::reader::DataReader;
 use crate::handler::context::{Call, Run};
 use crate::handler::registry::CxParts;
+use crate::{Engine, Stage};
 
 impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
     /// Where `event` is a constant and no handler is due, this comes to a few instructions.
@@ -14,16 +16,37 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
     pub(crate) fn fire(&mut self, event: Event) -> Result<()> {
         let count = self.parts.run.state.note_firing(event);
         if self.handlers.may_match(event, count) {
-            return self.call_handlers(event, count, None);
+            return self.call_handlers(event, count, .., None);
         }
         Ok(())
+    }
+
+    /// Fires an event by which the model may have been updated. `UPDATE_COMPLETED` comes in its midst,
+    /// so that its handlers find this event's metrics, and this event's later handlers find theirs.
+    #[inline(always)]
+    pub(crate) fn fire_with_updates(&mut self, event: Event) -> Result<()> {
+        match self.parts.run.state.updates {
+            None => self.fire(event),
+            Some(_) => self.fire_in_two_parts(event),
+        }
+    }
+
+    fn fire_in_two_parts(&mut self, event: Event) -> Result<()> {
+        let (count, middle) = (self.parts.run.state.note_firing(event), Stage::Evaluate as u8);
+        self.call_handlers(event, count, ..middle, None)?;
+        while self.parts.run.state.count_next_update() {
+            self.at.empty_epochs = 0;
+            self.fire(UPDATE_COMPLETED)?;
+            self.parts.run.state.last_event = Some(event);
+        }
+        self.call_handlers(event, count, middle.., None)
     }
 
     /// Returns the error unless an `ERROR` handler recovers from it.
     pub(crate) fn offer_to_handlers(&mut self, error: Error) -> Result<()> {
         self.parts.run.requests.recover = false;
         let count = self.parts.run.state.note_firing(ERROR);
-        if let Err(second) = self.call_handlers(ERROR, count, Some(&error)) {
+        if let Err(second) = self.call_handlers(ERROR, count, .., Some(&error)) {
             return Err(error.context(format!("{second}, while handling this")));
         }
         if !self.parts.run.requests.recover {
@@ -38,9 +61,15 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
 
     /// Returns the first failure. That ends the event, unless it is `ERROR`, whose handlers may
     /// each have to clean up.
-    fn call_handlers(&mut self, event: Event, count: u64, error: Option<&Error>) -> Result<()> {
+    fn call_handlers(
+        &mut self,
+        event: Event,
+        count: u64,
+        stages: impl RangeBounds<u8>,
+        error: Option<&Error>,
+    ) -> Result<()> {
         let mut result = Ok(());
-        for (id, mut handler) in self.handlers.matching(event, count) {
+        for (id, mut handler) in self.handlers.matching(event, count, stages) {
             let call = Call { handler: Some(id), event: Some((event, count)), error };
             let handled = handler.handle(event, &mut self.parts.cx(&self.handlers, call));
             let applied =

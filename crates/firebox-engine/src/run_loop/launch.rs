@@ -112,9 +112,15 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
     fn run_attached(&mut self, beginning: &Beginning) -> Result<Outcome> {
         self.parts.run.state.data = self.reader.identity();
         self.parts.run.trains_nothing = beginning.outcome.is_some();
+        self.parts.run.has_update_counter = false;
         let context = step_context::Context::enter();
         let mut started = Vec::new();
         let result = self.start_attachments(beginning, &mut started).and_then(|()| {
+            ensure!(
+                self.state().max_updates().is_none() || self.state().updates.is_some(),
+                "a limit of updates needs a learner: make the engine with `trainer`, or attach \
+                 `Optimize`"
+            );
             let outcome = beginning.outcome.map_or_else(|| self.run_loop(), Ok)?;
             self.handlers.settle(&mut self.parts.run.state)?;
             Ok(outcome)

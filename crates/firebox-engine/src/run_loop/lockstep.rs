@@ -36,6 +36,7 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
             match state.bound {
                 Some(Bound::Epochs(limit)) => format!("runs for {limit} epochs"),
                 Some(Bound::Iterations(limit)) => format!("runs for {limit} iterations"),
+                Some(Bound::Updates(limit)) => format!("runs for {limit} updates"),
                 None => "has no limit".into(),
             },
         ];

@@ -15,8 +15,8 @@ use crate::state::requests::{Ending, Termination};
 use crate::state::stopwatch::Stopwatch;
 use crate::{Engine, Outcome, Position};
 
-/// Under an iteration limit nothing else ends a run whose data has dried up. A few empty epochs
-/// are let through, because a handler may yet bring new data.
+/// Under a limit of iterations or updates nothing else ends a run whose data has dried up. A few
+/// empty epochs are let through, because a handler may yet bring new data.
 const MAX_EMPTY_EPOCHS: u32 = 16;
 
 impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
@@ -96,13 +96,21 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
             return Ok(Flow::Go(Phase::Complete));
         }
         let state = &mut self.parts.run.state;
-        if let Some(Bound::Iterations(limit)) = state.bound
-            && self.at.empty_epochs >= MAX_EMPTY_EPOCHS
-        {
-            let point = state.point();
-            bail!(
-                "{MAX_EMPTY_EPOCHS} epochs in a row had no batch at {point}, short of {limit} iterations"
-            );
+        if self.at.empty_epochs >= MAX_EMPTY_EPOCHS {
+            let (epochs, point) = (MAX_EMPTY_EPOCHS, state.point());
+            match state.bound {
+                Some(Bound::Iterations(limit)) => {
+                    bail!(
+                        "{epochs} epochs in a row had no batch at {point}, short of {limit} iterations"
+                    )
+                }
+                Some(Bound::Updates(limit)) => {
+                    bail!(
+                        "{epochs} epochs in a row made no update at {point}, short of {limit} updates"
+                    )
+                }
+                _ => {}
+            }
         }
         self.at.empty_epochs += 1;
         state.epoch += 1;
@@ -183,10 +191,12 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
     #[inline]
     fn begin_iteration(&mut self) -> Result<Flow> {
         // The limit may have been lowered during an interrupt.
-        if self.state().is_at_iteration_limit() {
+        if self.state().is_at_step_limit() {
             return Ok(self.stop_at_limit());
         }
-        self.at.empty_epochs = 0;
+        if self.state().max_updates().is_none() {
+            self.at.empty_epochs = 0;
+        }
         self.parts.run.state.iteration += 1;
         self.parts.run.state.iteration_in_epoch += 1;
         self.fire(ITERATION_STARTED)?;
@@ -210,7 +220,7 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
             output.map_err(|error| self.failure("the step failed at", Error::new(error)))?;
         self.parts.output = Some(output);
         self.parts.run.state.note_step();
-        self.fire(ITERATION_COMPLETED)?;
+        self.fire_with_updates(ITERATION_COMPLETED)?;
         self.check(Phase::EndIteration)
     }
 
@@ -221,7 +231,7 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
         if state.epoch_length.is_some_and(|length| (1..=state.iteration_in_epoch).contains(&length))
         {
             Flow::Go(Phase::EndEpoch)
-        } else if state.is_at_iteration_limit() {
+        } else if state.is_at_step_limit() {
             self.stop_at_limit()
         } else {
             Flow::Go(Phase::AnnounceFetch)
@@ -271,7 +281,7 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
     fn fire_closing(&mut self, event: Event) -> Result<()> {
         step_context::set_filler(false);
         self.parts.run.state.note_update();
-        self.fire(event)
+        self.fire_with_updates(event)
     }
 
     #[cold]

@@ -114,6 +114,7 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
         state.epoch = stored.epoch;
         state.iteration = stored.iteration;
         state.iteration_in_epoch = stored.iteration_in_epoch;
+        (state.updates, state.new_updates) = (stored.updates, 0);
         state.epoch_length = stored.epoch_length;
         state.bound = stored.limit;
         state.firings = stored.firings.clone();

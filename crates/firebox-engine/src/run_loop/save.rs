@@ -49,6 +49,7 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
             epoch: state.epoch,
             iteration: state.iteration,
             iteration_in_epoch: state.iteration_in_epoch,
+            updates: state.updates,
             epoch_length: state.epoch_length,
             limit: state.bound,
             boundary,

@@ -46,14 +46,16 @@ impl Counters {
             (Bound::Iterations(iteration), Some(length)) => (iteration / length, iteration),
             (Bound::Iterations(iteration), None) => (0, iteration),
             (Bound::Epochs(epoch), Some(length)) => (epoch, epoch.saturating_mul(length)),
+            (Bound::Updates(_), _) => return Err(Refusal::MissingLimit),
             (Bound::Epochs(_), None) => return Err(Refusal::MissingEpochLength),
         };
         if bound.is_none() && iteration > 0 {
             return Err(Refusal::MissingLimit);
         }
-        state.bound = bound.map(|bound| bound.not_behind(epoch, iteration)).transpose()?;
+        state.bound = bound.map(|bound| bound.not_behind(epoch, iteration, 0)).transpose()?;
         (state.epoch, state.iteration, state.epoch_length) = (epoch, iteration, epoch_length);
-        state.iteration_in_epoch = 0;
+        // The learner knows the updates.
+        (state.iteration_in_epoch, state.updates) = (0, None);
         Ok(())
     }
 }

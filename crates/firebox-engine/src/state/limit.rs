@@ -24,6 +24,7 @@ pub struct Limit {
 pub(crate) enum Bound {
     Epochs(u64),
     Iterations(u64),
+    Updates(u64),
 }
 
 impl Limit {
@@ -37,6 +38,12 @@ impl Limit {
         Self { bound: Some(Bound::Iterations(iterations)), epoch_length: None }
     }
 
+    /// Runs until the engine's learner has made `updates` updates in all. With accumulation an update
+    /// takes several iterations, and one that is skipped does not count.
+    pub fn updates(updates: u64) -> Self {
+        Self { bound: Some(Bound::Updates(updates)), epoch_length: None }
+    }
+
     /// Makes an epoch `iterations` long instead of one pass over the data. The data carries over
     /// from one epoch to the next, and is opened again when it runs out.
     #[must_use]
@@ -45,7 +52,8 @@ impl Limit {
     }
 
     pub(crate) fn check(self) -> Result<(), Refusal> {
-        let is_zero = matches!(self.bound, Some(Bound::Epochs(0) | Bound::Iterations(0)));
+        let is_zero =
+            matches!(self.bound, Some(Bound::Epochs(0) | Bound::Iterations(0) | Bound::Updates(0)));
         if is_zero || self.epoch_length == Some(0) { Err(Refusal::Zero) } else { Ok(()) }
     }
 
@@ -58,10 +66,16 @@ impl Limit {
 }
 
 impl Bound {
-    pub(crate) fn not_behind(self, epoch: u64, iteration: u64) -> Result<Self, Refusal> {
+    pub(crate) fn not_behind(
+        self,
+        epoch: u64,
+        iteration: u64,
+        updates: u64,
+    ) -> Result<Self, Refusal> {
         let (limit, reached, counter) = match self {
             Self::Epochs(limit) => (limit, epoch, "epoch"),
             Self::Iterations(limit) => (limit, iteration, "iteration"),
+            Self::Updates(limit) => (limit, updates, "update"),
         };
         let behind = Refusal::LimitBehindState { limit, reached, counter };
         if limit < reached { Err(behind) } else { Ok(self) }

@@ -59,7 +59,7 @@ pub(crate) struct LoopState {
     pub(crate) boundary: Boundary,
     /// Iterations of the first epoch that an earlier run has done.
     pub(crate) head_start: u64,
-    /// Epochs begun since the latest iteration.
+    /// Epochs begun since the latest iteration, or under a limit of updates, since the latest of those.
     pub(crate) empty_epochs: u32,
     pub(crate) seeds: DeviceSeeds,
 }

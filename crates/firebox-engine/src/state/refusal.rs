@@ -14,8 +14,8 @@ pub enum Refusal {
     /// A limit or the epoch length is zero.
     #[error("a limit and an epoch length must be 1 or more, not 0")]
     Zero,
-    /// The run was limited by epochs and now by iterations, or the reverse.
-    #[error("a run cannot switch between a limit of epochs and one of iterations; reset it first")]
+    /// The run was limited by one of epochs, iterations and updates, and now by another.
+    #[error("a run cannot switch between limits of epochs, iterations and updates; reset it first")]
     LimitKindChanged,
     /// The run is already past the new limit.
     #[error("the limit is {limit}, but the run has already reached {counter} {reached}")]
@@ -25,7 +25,7 @@ pub enum Refusal {
         limit: u64,
         /// The value of the counter that it limits.
         reached: u64,
-        /// `"epoch"` or `"iteration"`.
+        /// `"epoch"`, `"iteration"` or `"update"`.
         counter: &'static str,
     },
     /// The run goes on with another epoch length.

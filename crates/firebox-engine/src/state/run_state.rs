@@ -15,6 +15,10 @@ pub struct State {
     pub(crate) epoch: u64,
     pub(crate) iteration: u64,
     pub(crate) iteration_in_epoch: u64,
+    /// `None` without a learner.
+    pub(crate) updates: Option<u64>,
+    /// Those that have been made, and are counted as each one's event fires.
+    pub(crate) new_updates: u64,
     pub(crate) epoch_length: Option<u64>,
     pub(crate) bound: Option<Bound>,
     pub(crate) seed: u64,
@@ -50,6 +54,12 @@ impl State {
         self.iteration_in_epoch
     }
 
+    /// The updates that the engine's learner has made in this run. Of several learners, the first
+    /// that was attached counts.
+    pub fn updates(&self) -> u64 {
+        self.updates.unwrap_or(0)
+    }
+
     /// The iterations in an epoch. For data of unknown size it is known after the first epoch.
     pub fn epoch_length(&self) -> Option<u64> {
         self.epoch_length
@@ -71,11 +81,20 @@ impl State {
         }
     }
 
+    /// The limit, if it is one of updates.
+    pub fn max_updates(&self) -> Option<u64> {
+        match self.bound {
+            Some(Bound::Updates(updates)) => Some(updates),
+            _ => None,
+        }
+    }
+
     /// The iteration at which the run reaches its limit, if that is known.
     pub fn total_iterations(&self) -> Option<u64> {
         match self.bound? {
             Bound::Epochs(epochs) => Some(epochs.saturating_mul(self.epoch_length?)),
             Bound::Iterations(iterations) => Some(iterations),
+            Bound::Updates(_) => self.is_at_step_limit().then_some(self.iteration),
         }
     }
 
@@ -117,6 +136,8 @@ impl State {
             epoch: 0,
             iteration: 0,
             iteration_in_epoch: 0,
+            updates: None,
+            new_updates: 0,
             epoch_length: None,
             bound: None,
             seed: 0,
@@ -137,6 +158,7 @@ impl State {
 
     pub(crate) fn start_over(&mut self, bound: Bound) {
         (self.epoch, self.iteration, self.iteration_in_epoch) = (0, 0, 0);
+        (self.updates, self.new_updates) = (None, 0);
         self.bound = Some(bound);
         self.restored_from = None;
         self.firings.clear();
@@ -150,7 +172,7 @@ impl State {
             if std::mem::discriminant(&held) != std::mem::discriminant(&new) {
                 return Err(Refusal::LimitKindChanged);
             }
-            self.bound = Some(new.not_behind(self.epoch, self.iteration)?);
+            self.bound = Some(new.not_behind(self.epoch, self.iteration, self.updates())?);
         }
         Ok(())
     }
@@ -164,13 +186,25 @@ impl State {
     pub(crate) fn has_reached_limit(&self, boundary: Boundary) -> bool {
         match boundary {
             Boundary::Epoch => self.is_done(),
-            Boundary::Iteration => self.is_at_iteration_limit(),
+            Boundary::Iteration => self.is_at_step_limit(),
         }
     }
 
+    /// Whether a limit has been reached that may lie in mid-epoch.
     #[inline]
-    pub(crate) fn is_at_iteration_limit(&self) -> bool {
-        matches!(self.bound, Some(Bound::Iterations(limit)) if self.iteration >= limit)
+    pub(crate) fn is_at_step_limit(&self) -> bool {
+        match self.bound {
+            Some(Bound::Iterations(limit)) => self.iteration >= limit,
+            Some(Bound::Updates(limit)) => self.updates() >= limit,
+            _ => false,
+        }
+    }
+
+    /// Counts one of the new updates, if there is any.
+    pub(crate) fn count_next_update(&mut self) -> bool {
+        let Some(rest) = self.new_updates.checked_sub(1) else { return false };
+        (self.updates, self.new_updates) = (Some(self.updates() + 1), rest);
+        true
     }
 
     /// Notes that `event` fires, and returns the number that its filters read.
@@ -180,6 +214,7 @@ impl State {
         match event.counter() {
             Counter::Epoch => self.epoch,
             Counter::Iteration => self.iteration,
+            Counter::Update => self.updates(),
             _ => self.count_firing(event),
         }
     }

@@ -44,7 +44,9 @@ impl<B: Backend, U: Persist, T, O> Attachment<B, U, T, O> for Checkpoint {
         let Some(selection) = Selection::share(&communicator, snapshot)? else { return Ok(None) };
 
         let folder = self.storage.folder().display();
-        let was_reset = cx.state().max_epochs().or(cx.state().max_iterations()).is_none();
+        let state = cx.state();
+        let was_reset =
+            state.max_epochs().or(state.max_iterations()).or(state.max_updates()).is_none();
         ensure!(
             !(was_reset && self.ended_at.is_some()),
             "the engine was reset, but {folder} holds the run that it has ended: give each fold, or \

@@ -1,8 +1,8 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use firebox_checkpoint::{Goal, Saved};
-use firebox_events::{EPOCH_COMPLETED, ITERATION_COMPLETED, Trigger};
+use firebox_events::{EPOCH_COMPLETED, ITERATION_COMPLETED, Trigger, UPDATE_COMPLETED};
 
 use super::cadence::Cadence;
 use super::name_check::NameCheck;
@@ -90,6 +90,12 @@ impl Checkpoint {
         self.on(ITERATION_COMPLETED.every(iterations))
     }
 
+    /// Saves after every `updates` updates of the engine's learner.
+    #[must_use]
+    pub fn every_updates(self, updates: u64) -> Self {
+        self.on(UPDATE_COMPLETED.every(updates))
+    }
+
     /// Saves after every `epochs` epochs.
     #[must_use]
     pub fn every_epochs(self, epochs: u64) -> Self {
@@ -166,5 +172,11 @@ impl Checkpoint {
     /// it stopped usually exits with 128 plus this number.
     pub fn signal(&self) -> Option<i32> {
         self.signal
+    }
+
+    /// The folder, if the checkpoints in it are ranked.
+    #[doc(hidden)]
+    pub fn folder_of_best(&self) -> Option<&Path> {
+        self.ranking.as_ref().map(|_| self.storage.folder())
     }
 }

@@ -6,6 +6,7 @@ use firebox_engine::internal::{run_identity, trains_nothing};
 use firebox_engine::{Attachment, Cx, Outcome, Snapshot, Stage, Start, State};
 use firebox_events::{
     COMPLETED, EPOCH_COMPLETED, Event, ITERATION_COMPLETED, ITERATION_STARTED, TERMINATE, Trigger,
+    UPDATE_COMPLETED,
 };
 use firebox_loggers::{Hyperparams, Loggers, Status, internal};
 use serde::Serialize;
@@ -86,6 +87,13 @@ impl Log {
     #[must_use]
     pub fn every(self, iterations: u64) -> Self {
         self.on(at_interval(iterations))
+    }
+
+    /// Like [`every`](Self::every), for updates of the engine's learner. A row's step is still its
+    /// iteration.
+    #[must_use]
+    pub fn every_updates(self, updates: u64) -> Self {
+        self.on(UPDATE_COMPLETED.every(updates) | EPOCH_COMPLETED | VALIDATION_COMPLETED)
     }
 
     /// Logs whenever `trigger` matches and at the end, in place of the default times.

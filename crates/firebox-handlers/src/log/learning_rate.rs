@@ -6,9 +6,11 @@ use firebox_events::{EPOCH_COMPLETED, ITERATION_COMPLETED, TERMINATE, Trigger};
 use firebox_learner::Learner;
 
 use super::named_learner::NamedLearner;
-use crate::Locate;
 
 /// Publishes the learning rate of the latest update as the metric `lr`, for [`Log`](super::Log).
+///
+/// It adds `lr/<name>` for each group of parameters, and `skipped_updates` and `loss_scale` for a
+/// learner that has those.
 ///
 /// ```
 /// use firebox_core::{Host, testing::LineModel};
@@ -28,7 +30,7 @@ use crate::Locate;
 /// ```
 pub struct LearningRateMonitor<U, M: Model> {
     key: String,
-    locate: Locate<U, M>,
+    learner: NamedLearner<U, M>,
 }
 
 impl<M: Model> LearningRateMonitor<Learner<M>, M> {
@@ -47,7 +49,8 @@ impl<M: Model> Default for LearningRateMonitor<Learner<M>, M> {
 impl<U, M: Model> LearningRateMonitor<U, M> {
     /// For the learner that `locate` finds in the user's state. The metric is `<name>/lr`.
     pub fn of(name: &str, locate: fn(&mut U) -> &mut Learner<M>) -> Self {
-        Self { key: NamedLearner::new(name, locate).key("lr"), locate }
+        let learner = NamedLearner::new(name, locate);
+        Self { key: learner.key("lr"), learner }
     }
 }
 
@@ -65,7 +68,16 @@ impl<B, U, M: Model, T, O> Attachment<B, U, T, O> for LearningRateMonitor<U, M> 
     }
 
     fn handle(&mut self, cx: &mut Cx<'_, B, U, T, O>) -> Result<()> {
-        if let Some(rate) = (self.locate)(cx.user).learning_rate() {
+        let learner = (self.learner.locate)(cx.user);
+        let rate = learner.learning_rate();
+        let groups = learner.group_rates().map(|(name, rate)| (format!("lr/{name}"), rate));
+        let skipped =
+            learner.skipped_updates().map(|count| ("skipped_updates".into(), count as f64));
+        let scale = learner.loss_scale().map(|scale| ("loss_scale".into(), scale));
+        for (key, value) in Vec::from_iter(groups.chain(skipped).chain(scale)) {
+            cx.set_metric(&self.learner.key(&key), value);
+        }
+        if let Some(rate) = rate {
             cx.set_metric(&self.key, rate);
         }
         Ok(())

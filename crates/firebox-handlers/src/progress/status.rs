@@ -29,7 +29,7 @@ impl Pace {
 /// `Display` prints it as one plain line.
 pub(super) struct Status {
     pub(super) epoch: String,
-    /// Counted within the epoch, unless the run's limit is one of iterations.
+    /// Counted within the epoch, unless the run's limit is one of iterations or updates.
     pub(super) done: u64,
     pub(super) total: Option<u64>,
     pub(super) metrics: Vec<String>,
@@ -39,9 +39,10 @@ pub(super) struct Status {
 
 impl Status {
     pub(super) fn new(state: &State, only: Option<&[String]>, pace: Pace) -> Self {
-        let (done, total) = match state.max_iterations() {
-            Some(limit) => (state.iteration(), Some(limit)),
-            None => (state.iteration_in_epoch(), state.epoch_length()),
+        let (done, total) = match (state.max_iterations(), state.max_updates()) {
+            (Some(limit), _) => (state.iteration(), Some(limit)),
+            (_, Some(limit)) => (state.updates(), Some(limit)),
+            _ => (state.iteration_in_epoch(), state.epoch_length()),
         };
         let seconds = pace.seconds_per_iteration(state.iteration());
         let rate = seconds.map(|seconds| match seconds {
@@ -83,6 +84,10 @@ fn fraction(done: u64, total: Option<u64>) -> String {
 
 /// Counted from the epoch, because epochs that were cut short leave the iteration behind.
 fn iterations_left(state: &State) -> Option<u64> {
+    if let Some(limit) = state.max_updates() {
+        let left = limit.saturating_sub(state.updates());
+        return left.saturating_mul(state.iteration()).checked_div(state.updates());
+    }
     let Some(epochs) = state.max_epochs() else {
         return Some(state.max_iterations()?.saturating_sub(state.iteration()));
     };

@@ -16,4 +16,5 @@ mod stop_on_nan;
 mod support;
 mod time;
 mod training;
+mod updates;
 mod validate;
