@@ -12,13 +12,16 @@
 mod adam;
 mod backend;
 mod data;
+mod half;
 mod host;
+mod lora;
 mod model;
 mod module;
 #[cfg(feature = "flex")]
 mod one_pass;
 mod optimizer;
 mod optimizer_state;
+mod parts;
 mod tensor;
 mod walk;
 

@@ -1,16 +1,20 @@
 use std::collections::BTreeSet;
 
-use burn::module::{Module, Param};
+use burn::module::{Lora, Module, Param};
 use burn::optim::ModuleOptimizer;
-use burn::tensor::{Gradients, Tensor};
+use burn::tensor::{FloatDType, Gradients, Tensor};
 use firebox_core::internal::freezing::Freezing;
+use firebox_core::internal::part::Part;
 use firebox_core::internal::ties::Ties;
 use firebox_core::internal::weights;
 use firebox_core::{
-    Backend, Context, HostTensor, Model, Persist, Record, Result, Tensors, Weights, bail, ensure,
-    operands,
+    Backend, Context, DType, HostTensor, Model, Persist, Record, Result, Tensors, Weights, bail,
+    ensure, operands,
 };
 
+use crate::half::HalfCopy;
+use crate::host::burn_dtype;
+use crate::lora::{self, FrozenBase, SavedBase};
 use crate::optimizer::Optimizer;
 use crate::walk::{self, Visit};
 use crate::{Burn, BurnModule, BurnTensor};
@@ -44,6 +48,8 @@ pub struct BurnModel<M> {
     optimizer: Optimizer,
     ties: Ties,
     freezing: Freezing,
+    half: Option<HalfCopy<M>>,
+    base: FrozenBase,
 }
 
 impl<M: Module> BurnModel<M> {
@@ -54,8 +60,8 @@ impl<M: Module> BurnModel<M> {
         let weights = BurnModule::new(module)?;
         let slots = walk::slots(weights.module());
         let optimizer = Optimizer::new(optimizer.into(), weights.backend(), &slots);
-        let mut model =
-            Self { weights, optimizer, ties: Ties::default(), freezing: Freezing::default() };
+        let (ties, freezing, half, base) = Default::default();
+        let mut model = Self { weights, optimizer, ties, freezing, half, base };
         ensure!(
             !model.trainable().is_empty(),
             "no parameter of the module takes gradients: build it on `device.autodiff()`"
@@ -64,16 +70,76 @@ impl<M: Module> BurnModel<M> {
         Ok(model)
     }
 
+    /// Adds Burn's LoRA adapters to the matrices that match `adapted`, and freezes all else but what
+    /// matches `trained`, which may be empty. The patterns are those of a learner's `Group`. A rank of 0
+    /// leaves the model as it is.
+    ///
+    /// Checkpoints then leave the frozen weights out. They hold their hashes, so the program must load
+    /// the same ones before it resumes. The adapters are drawn at once, so seed the device first.
+    ///
+    /// ```
+    /// # #[cfg(feature = "flex")] {
+    /// use burn::{module::Lora, nn::transformer::TransformerEncoderConfig, prelude::*};
+    /// use firebox_core::Model;
+    ///
+    /// let encoder = TransformerEncoderConfig::new(8, 16, 2, 1).init(&Device::flex().autodiff());
+    /// let model = firebox_burn::BurnModel::new(encoder, burn::optim::AdamConfig::new().init())?;
+    /// let model = model.with_lora(Lora::new(2, 4.0), "*.query|*.value", "*.norm_2")?;
+    /// assert!(model.trainable().contains("layers.0.mha.query.weight.lora.a"));
+    /// assert_eq!(model.trainable().len(), 6);
+    /// # }
+    /// # Ok::<(), firebox_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If a pattern matches nothing, or an adapted matrix is tied to another.
+    pub fn with_lora(mut self, lora: Lora, adapted: &str, trained: &str) -> Result<Self> {
+        if lora.rank == 0 {
+            return Ok(self);
+        }
+        let base = lora::adapt(self.master_mut(), lora, adapted, trained);
+        self.base = base.context(|| "cannot add LoRA")?;
+        self.find_ties()?;
+        Ok(self)
+    }
+
     /// Changes the module in mid-run, as by `unfreeze`. A checkpoint keeps what has been frozen or
     /// thawed. It cannot keep a change of the module's structure, which a resume must repeat first.
     pub fn map_module(&mut self, change: impl FnOnce(M) -> M) {
-        self.weights.map(change);
+        self.master_mut().map(change);
+        self.base.forget_hashes(|_| true);
         // The next backward pass or step refuses clones that do not fit each other.
         let _ = self.find_ties();
     }
 
+    /// Gives the module back.
+    pub fn into_module(self) -> M {
+        // Burn's records lack the statistics that BatchNorm holds back until this call.
+        self.master().module().valid();
+        self.weights.into_module()
+    }
+
+    /// The module whose weights count, and not its copy in half precision.
+    fn master(&self) -> &BurnModule<M> {
+        self.half.iter().for_each(|half| half.carry_back(self.weights.module()));
+        &self.weights
+    }
+
+    fn master_mut(&mut self) -> &mut BurnModule<M> {
+        self.drop_half_copy();
+        &mut self.weights
+    }
+
+    fn drop_half_copy(&mut self) {
+        if let Some(half) = &mut self.half {
+            half.carry_back(self.weights.module());
+            half.forget();
+        }
+    }
+
     fn find_ties(&mut self) -> Result<()> {
-        let slots = walk::slots(self.module());
+        let slots = walk::slots(self.weights.module());
         let trainable = walk::in_order(&slots).into_iter().filter(|(_, slot)| slot.is_trainable);
         self.ties = Ties::of(trainable.map(|(path, slot)| (path.clone(), slot.id.val())));
         if !self.ties.is_empty() {
@@ -85,17 +151,11 @@ impl<M: Module> BurnModel<M> {
     }
 
     fn copy_to_ties(&mut self) -> Result<()> {
-        match self.ties.is_empty() {
-            true => Ok(()),
-            false => self.weights.replace_weights(self.ties.copies(&self.weights()?)),
+        if self.ties.is_empty() {
+            return Ok(());
         }
-    }
-
-    /// Gives the module back.
-    pub fn into_module(self) -> M {
-        // Burn's records lack the statistics that BatchNorm holds back until this call.
-        self.module().valid();
-        self.weights.into_module()
+        let copies = self.ties.copies(&self.weights()?);
+        self.master_mut().replace_weights(copies)
     }
 }
 
@@ -108,21 +168,28 @@ impl<M: Module> Weights for BurnModel<M> {
     }
 
     fn module(&self) -> &M {
-        self.weights.module()
+        let master = self.weights.module();
+        self.half.as_ref().map_or(master, |half| half.of(master))
     }
 
     fn weights(&self) -> Result<Tensors<BurnTensor>> {
-        self.weights.weights()
+        self.master().weights()
     }
 
     fn replace_weights(&mut self, mut weights: Tensors<BurnTensor>) -> Result<()> {
         self.ties.spread(&mut weights);
-        self.weights.replace_weights(weights)
+        self.base.forget_hashes(|path| weights.contains_key(path));
+        self.master_mut().replace_weights(weights)
     }
 
+    /// With [LoRA](Self::with_lora), `weights` may lack the frozen ones, as a checkpoint's do.
     fn load_weights(&mut self, weights: &Tensors<HostTensor>) -> Result<()> {
-        let ties = self.ties.clone();
-        weights::load(self, weights, &ties)
+        let (ties, base) = (self.ties.clone(), self.base.paths.clone());
+        weights::load(self, weights, &ties, |path| base.contains(path))
+    }
+
+    fn parts(&self) -> Result<Tensors<Part>> {
+        self.weights.parts()
     }
 }
 
@@ -131,11 +198,11 @@ impl<M: Module> Model for BurnModel<M> {
     type Eval = BurnModule<M>;
 
     fn eval(&self) -> BurnModule<M> {
-        self.weights.valid()
+        self.master().valid()
     }
 
     fn trainable(&self) -> BTreeSet<String> {
-        let slots = walk::slots(self.module()).into_iter();
+        let slots = walk::slots(self.weights.module()).into_iter();
         slots.filter(|(_, slot)| slot.is_trainable).map(|(path, _)| path).collect()
     }
 
@@ -153,17 +220,54 @@ impl<M: Module> Model for BurnModel<M> {
         Ok(gradients)
     }
 
+    fn backward_scaled(&self, loss: Tensor<1>, scale: f64) -> Result<Tensors<BurnTensor>> {
+        self.backward(if scale == 1.0 { loss } else { loss.cast(FloatDType::F32) * scale })
+    }
+
     fn step(&mut self, learning_rate: f64, gradients: Tensors<BurnTensor>) -> Result<()> {
         let sort = SortGradients { given: gradients, due: Tensors::new(), fit: Ok(()) };
-        let SortGradients { given, mut due, fit } = walk::visit(self.module(), sort);
+        let SortGradients { given, mut due, fit } = walk::visit(self.weights.module(), sort);
         fit?;
         if let Some(path) = given.keys().next() {
             bail!("the model has no `{path}`");
         }
         self.ties.gather(self.backend(), &mut due)?;
-        self.freezing.note_initial(|| walk::switches(self.module()));
+        self.freezing.note_initial(|| walk::switches(self.weights.module()));
+        self.base.forget_hashes(|path| due.contains_key(path));
+        self.base.paths.retain(|path| !due.contains_key(path) && !self.ties.is_later(path));
+        self.drop_half_copy();
         self.weights.map(|module| self.optimizer.step(learning_rate, module, due));
         self.copy_to_ties()
+    }
+
+    fn hold_frozen(&mut self, is_frozen: &dyn Fn(&str) -> bool) -> Result<()> {
+        let changes = self.freezing.hold(walk::switches(self.weights.module()), is_frozen);
+        for (path, slot) in walk::slots(self.weights.module()) {
+            if changes.get(&path) == Some(&false) {
+                self.optimizer.forget(slot.id);
+            }
+        }
+        self.master_mut().map(|module| walk::switch(module, changes));
+        self.find_ties()
+    }
+
+    fn compute_in(&mut self, dtype: DType) -> Result<()> {
+        let (backend, theirs) = (self.backend(), burn_dtype(dtype)?);
+        let is_supported = theirs.is_float() && backend.device().supports_dtype(theirs);
+        ensure!(is_supported, "{} cannot compute in {dtype}", backend.name());
+        self.drop_half_copy();
+        self.half = Some(HalfCopy::new(theirs.into()));
+        Ok(())
+    }
+
+    fn check_decay_is_replaceable(&self, paths: &BTreeSet<String>) -> Result<()> {
+        let found = self.optimizer.find_scaled_step(self.weights.module(), paths);
+        found.map_or(Ok(()), |path| {
+            bail!(
+                "the optimizer's step of `{path}` depends on the size of the weights, so its decay \
+                 cannot be replaced; set it with Burn's `ModuleOptimizer::with_group`"
+            )
+        })
     }
 }
 
@@ -207,28 +311,36 @@ impl Visit for SortGradients {
 /// The weights are the record's tensors, and the child `optimizer` has a child for each parameter.
 impl<M: Module> Persist for BurnModel<M> {
     fn save(&self) -> Result<Record> {
-        let (module, slots) = (self.module(), walk::slots(self.module()));
+        let (backend, module) = (self.backend(), self.master().module());
+        let (slots, mut weights) = (walk::slots(module), self.weights()?);
+        let base = self.base.take_from(&mut weights, backend)?;
         let is_frozen = |path: &str| slots.get(path).is_some_and(|slot| !slot.is_trainable);
-        let record = weights::record(self, &walk::parameters(module), is_frozen)?;
-        let record = record.with_child(OPTIMIZER, self.optimizer.save(self.backend(), &slots)?);
-        self.freezing.save(record, walk::switches(module))
+        let record = weights::record(backend, weights, &walk::parameters(module), is_frozen)?;
+        let record = record.with_child(OPTIMIZER, self.optimizer.save(backend, &slots)?);
+        self.freezing.save(base.add_to(record)?, walk::switches(module))
     }
 
     fn check_loadable(&self, record: &Record) -> Result<()> {
+        let mut weights = self.weights()?;
+        self.base.check(&SavedBase::of(record)?, &mut weights, self.backend())?;
         // A difference in the weights explains one in the optimizer, so it is reported first.
-        self.weights.check_loadable(record)?;
-        self.optimizer.check(&walk::slots(self.module()), record.child(OPTIMIZER)?)
+        operands::same_model(&weights, record.tensors())?;
+        self.optimizer.check(&walk::slots(self.weights.module()), record.child(OPTIMIZER)?)
     }
 
     fn load(&mut self, record: &Record) -> Result<()> {
         self.check_loadable(record)?;
-        let changes = self.freezing.changes(record, &walk::switches(self.module()))?;
-        let optimizer =
-            self.optimizer.loaded(&walk::slots(self.module()), record.child(OPTIMIZER)?);
+        let (module, base) = (self.weights.module(), SavedBase::of(record)?);
+        let changes = self.freezing.changes(record, &walk::switches(module))?;
+        let optimizer = self.optimizer.loaded(&walk::slots(module), record.child(OPTIMIZER)?);
         self.optimizer = optimizer.context(|| "cannot load the optimizer")?;
+        self.base.paths.retain(|path| base.has(path));
+        self.base.forget_hashes(|path| !base.has(path));
         // Which places are tied depends on what trains, so that is settled after the weights.
-        self.weights.load_weights(record.tensors())?;
-        self.weights.map(|module| walk::switch(module, changes));
+        weights::load(self.master_mut(), record.tensors(), &Ties::default(), |path| {
+            base.has(path)
+        })?;
+        self.master_mut().map(|module| walk::switch(module, changes));
         self.find_ties()
     }
 }

@@ -1,8 +1,9 @@
 use burn::module::Module;
+use firebox_core::internal::part::Part;
 use firebox_core::internal::weights;
 use firebox_core::{Persist, Record, Result, Tensors, Weights, bail, operands};
 
-use crate::{Burn, BurnTensor, walk};
+use crate::{Burn, BurnTensor, parts, walk};
 
 /// A Burn module whose weights firebox can read, replace and save by path.
 ///
@@ -70,11 +71,15 @@ impl<M: Module> Weights for BurnModule<M> {
         self.map(|module| walk::replace(module, weights));
         Ok(())
     }
+
+    fn parts(&self) -> Result<Tensors<Part>> {
+        Ok(parts::of(self.module()))
+    }
 }
 
 impl<M: Module> Persist for BurnModule<M> {
     fn save(&self) -> Result<Record> {
-        weights::record(self, &walk::parameters(self.module()), |_| false)
+        weights::record(&self.backend, self.weights()?, &walk::parameters(self.module()), |_| false)
     }
 
     fn check_loadable(&self, record: &Record) -> Result<()> {

@@ -4,7 +4,7 @@
 //! has a clone of the user's optimizer with only its own state, so that state can pass to and from a
 //! checkpoint one parameter at a time. The steps, and their bits, are the same.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 use std::sync::OnceLock;
 
@@ -16,7 +16,7 @@ use firebox_core::internal::precision::{cannot_load, step_dtype};
 use firebox_core::{Backend, Context, DType, Record, Result, Role, Tensors, bail, ensure, warning};
 
 use crate::host::{burn_dtype, host_dtype};
-use crate::walk::{self, Change, Slot};
+use crate::walk::{self, Change, Slot, Visit};
 use crate::{Burn, BurnTensor, optimizer_state};
 
 pub(crate) struct Optimizer {
@@ -63,6 +63,20 @@ impl Optimizer {
         gradients: Tensors<BurnTensor>,
     ) -> M {
         walk::change(module, Step { optimizer: self, rate, gradients })
+    }
+
+    pub(crate) fn forget(&mut self, id: ParamId) {
+        self.of_parameter.remove(&id);
+        self.packed.remove(&id);
+    }
+
+    /// The first of `paths` whose step depends on its value other than by weight decay.
+    pub(crate) fn find_scaled_step(
+        &self,
+        module: &impl Module,
+        paths: &BTreeSet<String>,
+    ) -> Option<String> {
+        walk::visit(module, Probe { blank: &self.blank, paths, found: None }).found
     }
 
     /// Asking Burn for its default device may start a GPU, so the usual model does not.
@@ -192,6 +206,32 @@ impl Change for Step<'_> {
         let optimizer = of_parameter.entry(param.id).or_insert_with(|| blank.clone());
         let alone = Alone { path: path.into(), param: cast(param, wide) };
         cast(optimizer.step(self.rate, alone, gradients).param, own)
+    }
+}
+
+/// Steps a single number up and down. Decay moves it the same way both times.
+struct Probe<'a> {
+    blank: &'a ModuleOptimizer,
+    paths: &'a BTreeSet<String>,
+    found: Option<String>,
+}
+
+impl Visit for Probe<'_> {
+    fn float<const D: usize>(&mut self, path: &str, param: &Param<Tensor<D>>) {
+        if self.found.is_some() || !self.paths.contains(path) {
+            return;
+        }
+        let number = |value: f64| Tensor::<D>::full([1; D], value, &param.device());
+        let step = |weight, gradient| {
+            let mut gradients = GradientsParams::new();
+            gradients.register(param.id, number(gradient).without_autodiff());
+            let param = Param::initialized(param.id, number(weight).require_grad());
+            let stepped =
+                self.blank.clone().step(0.125, Alone { path: path.into(), param }, gradients);
+            stepped.param.val().into_scalar::<f64>()
+        };
+        let [up, down] = [-16.0, 16.0].map(|gradient| step(2.0, gradient) - step(0.0, gradient));
+        self.found = ((up - down).abs() > 1e-4).then(|| path.into());
     }
 }
 

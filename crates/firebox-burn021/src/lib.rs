@@ -15,6 +15,7 @@ mod host;
 mod model;
 mod module;
 mod optimizer;
+mod parts;
 mod tensor;
 mod walk;
 

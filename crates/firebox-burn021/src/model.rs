@@ -7,6 +7,7 @@ use burn021::optim::{GradientsParams, Optimizer};
 use burn021::tensor::backend::AutodiffBackend;
 use burn021::tensor::{Float, Tensor};
 use firebox_core::internal::freezing::Freezing;
+use firebox_core::internal::part::Part;
 use firebox_core::internal::ties::Ties;
 use firebox_core::internal::weights;
 use firebox_core::{
@@ -165,7 +166,11 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>, O: Optimizer<M, B>> Weights for B
 
     fn load_weights(&mut self, weights: &Tensors<HostTensor>) -> Result<()> {
         let ties = self.ties.clone();
-        weights::load(self, weights, &ties)
+        weights::load(self, weights, &ties, |_| false)
+    }
+
+    fn parts(&self) -> Result<Tensors<Part>> {
+        self.valid().parts()
     }
 }
 
@@ -234,6 +239,12 @@ where
         self.module = self.module.take().map(|module| hiding::<B, M>(module, earlier_clones, step));
         self.cast(&narrow)?;
         self.copy_to_ties()
+    }
+
+    fn hold_frozen(&mut self, is_frozen: &dyn Fn(&str) -> bool) -> Result<()> {
+        let changes = self.freezing.hold(walk::switches(self.module()), is_frozen);
+        self.map(|module| walk::switch::<B, M>(module, changes));
+        self.find_ties(true)
     }
 }
 
@@ -318,7 +329,12 @@ where
     fn save(&self) -> Result<Record> {
         let (valid, slots) = (self.valid(), walk::slots(self.module()));
         let is_frozen = |path: &str| slots.get(path).is_some_and(|slot| !slot.is_trainable);
-        let record = weights::record(&valid, &walk::parameters(&valid.module), is_frozen)?;
+        let record = weights::record(
+            &self.backend,
+            valid.weights()?,
+            &walk::parameters(&valid.module),
+            is_frozen,
+        )?;
         let state = optimizer::save::<B, M, O>(&self.optimizer, &self.backend, &slots)?;
         self.freezing.save(record.with_child(OPTIMIZER, state), walk::switches(self.module()))
     }

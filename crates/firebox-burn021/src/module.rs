@@ -1,9 +1,10 @@
 use burn021::module::Module;
 use burn021::tensor::backend::Backend;
+use firebox_core::internal::part::Part;
 use firebox_core::internal::weights;
 use firebox_core::{Persist, Record, Result, Tensors, Weights, bail, operands};
 
-use crate::{Burn, BurnTensor, walk};
+use crate::{Burn, BurnTensor, parts, walk};
 
 /// A Burn module whose weights firebox can read, replace and save by path.
 ///
@@ -61,11 +62,15 @@ impl<B: Backend, M: Module<B>> Weights for BurnModule<B, M> {
         self.module = walk::replace(self.module.clone(), weights);
         Ok(())
     }
+
+    fn parts(&self) -> Result<Tensors<Part>> {
+        Ok(parts::of(&self.module))
+    }
 }
 
 impl<B: Backend, M: Module<B>> Persist for BurnModule<B, M> {
     fn save(&self) -> Result<Record> {
-        weights::record(self, &walk::parameters(self.module()), |_| false)
+        weights::record(&self.backend, self.weights()?, &walk::parameters(self.module()), |_| false)
     }
 
     fn check_loadable(&self, record: &Record) -> Result<()> {

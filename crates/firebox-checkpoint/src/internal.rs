@@ -13,3 +13,4 @@ pub fn summary(iteration: u64, epoch: u64) -> Summary {
 pub fn score(metric: &str, goal: Goal, value: f64, basis: Option<&str>) -> Score {
     Score { basis: basis.map(Into::into), ..Score::new(metric, goal, value) }
 }
+pub use crate::weights::best_weights;

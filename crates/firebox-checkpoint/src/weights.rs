@@ -10,7 +10,7 @@ use firebox_core::{Context, HostTensor, Result, Tensors, Weights, ensure};
 
 use crate::Saved;
 use crate::format::export;
-use crate::names::{SCRATCH, WEIGHTS};
+use crate::names::{BEST, BEST_AVERAGED, SCRATCH, WEIGHTS};
 
 /// Reads weights by path, ready for [`Weights::load_weights`].
 ///
@@ -70,6 +70,14 @@ pub fn write_weights(path: impl AsRef<Path>, weights: &Tensors<HostTensor>) -> R
     Draft::write(draft, |out| safetensors::write(out, weights, HashMap::new(), |_, _| {}))
         .and_then(|draft| draft.publish_durably(path))
         .context(|| format!("cannot save weights as {}", path.display()))
+}
+
+/// The best checkpoint's weights, or their averages, which are read when they are fetched. There are
+/// none if no checkpoint in `folder` has a score.
+pub fn best_weights(folder: &Path, averaged: bool) -> Result<Tensors<HostTensor>> {
+    let names = [BEST_AVERAGED, BEST].into_iter().skip(usize::from(!averaged));
+    let path = names.map(|name| folder.join(name)).find(|path| path.exists());
+    path.map_or(Ok(Tensors::new()), |path| Ok(open(&path)?.tensors))
 }
 
 fn open(path: &Path) -> Result<TensorFile> {

@@ -1,7 +1,8 @@
 use std::collections::BTreeSet;
 
 use crate::internal::chunks::chunks;
-use crate::{Backend, HostTensor, Persist, Result, Tensors, operands};
+use crate::internal::part::Part;
+use crate::{Backend, DType, HostTensor, Persist, Result, Tensors, bail, ensure, operands};
 
 /// The tensor type of a [`Weights`] or a [`Model`].
 pub type TensorOf<W> = <<W as Weights>::Backend as Backend>::Tensor;
@@ -45,6 +46,17 @@ pub trait Weights {
         chunks(weights.clone())
             .try_for_each(|chunk| self.replace_weights(self.backend().upload_named(&chunk)?))
     }
+
+    /// What the module's type says of each tensor. By default that is nothing.
+    #[doc(hidden)]
+    fn parts(&self) -> Result<Tensors<Part>> {
+        let part = |path: String| {
+            let part =
+                Part { plain_path: path.clone(), first_place: path.clone(), ..Part::default() };
+            (path, part)
+        };
+        Ok(self.weights()?.into_keys().map(part).collect())
+    }
 }
 
 /// A module with its optimizer. [`Persist`] covers both.
@@ -75,4 +87,30 @@ pub trait Model: Weights + Persist {
     ///
     /// An unknown path, or another shape or type, is an error, and then nothing has changed.
     fn step(&mut self, learning_rate: f64, gradients: Tensors<TensorOf<Self>>) -> Result<()>;
+
+    /// Keeps the parameters and layers whose paths `is_frozen` accepts from training, until the next
+    /// call. A learner's groups use this, and checkpoints do not keep it. By default it fails.
+    fn hold_frozen(&mut self, is_frozen: &dyn Fn(&str) -> bool) -> Result<()> {
+        let _ = is_frozen;
+        bail!("this kind of model cannot freeze its parameters")
+    }
+
+    /// Has [`module`](Weights::module) be a copy in `dtype`, while the weights and the optimizer keep
+    /// their type. The gradients may then be of either. By default it fails.
+    fn compute_in(&mut self, dtype: DType) -> Result<()> {
+        bail!("this kind of model cannot compute in {dtype} beside weights of another type")
+    }
+
+    /// Like [`backward`](Self::backward), of `loss` times `scale`. By default it fails unless that is 1.
+    fn backward_scaled(&self, loss: Self::Loss, scale: f64) -> Result<Tensors<TensorOf<Self>>> {
+        ensure!(scale == 1.0, "this kind of model cannot scale its loss");
+        self.backward(loss)
+    }
+
+    /// Fails if the step of one of these parameters depends on its value other than by weight decay.
+    #[doc(hidden)]
+    fn check_decay_is_replaceable(&self, paths: &BTreeSet<String>) -> Result<()> {
+        let _ = paths;
+        Ok(())
+    }
 }

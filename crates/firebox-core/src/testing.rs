@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use crate::{Host, HostTensor, Model, Persist, Record, Result, Role, Tensors, Weights, operands};
+use crate::internal::part::Part;
+use crate::{
+    DType, Host, HostTensor, Model, Persist, Record, Result, Role, Tensors, Weights, operands,
+};
 
 const SLOPE: &str = "slope";
 const INTERCEPT: &str = "intercept";
@@ -48,19 +51,27 @@ impl LineLoss {
     }
 }
 
+impl From<LineLoss> for HostTensor {
+    fn from(loss: LineLoss) -> Self {
+        vec![loss.value].into()
+    }
+}
+
 /// A [`Line`] trained by SGD with a momentum of one half.
 #[derive(Clone, Debug)]
 pub struct LineModel {
     backend: Host,
     line: Line,
     velocities: Tensors<f64>,
+    frozen: BTreeSet<String>,
 }
 
 impl LineModel {
     /// A model that starts from the given line.
     pub fn new(backend: Host, slope: f64, intercept: f64) -> Self {
         let weights = [(SLOPE.into(), slope), (INTERCEPT.into(), intercept), (UPDATES.into(), 0.0)];
-        Self { backend, line: Line { weights: weights.into() }, velocities: Tensors::new() }
+        let (velocities, frozen) = Default::default();
+        Self { backend, line: Line { weights: weights.into() }, velocities, frozen }
     }
 }
 
@@ -84,6 +95,14 @@ impl Weights for LineModel {
         Ok(to_tensors(&self.line.weights))
     }
 
+    fn parts(&self) -> Result<Tensors<Part>> {
+        let part = |path: &String| {
+            let (plain_path, first_place) = (path.clone(), path.clone());
+            Part { plain_path, first_place, is_buffer: path == UPDATES, ..Part::default() }
+        };
+        Ok(self.line.weights.keys().map(|path| (path.clone(), part(path))).collect())
+    }
+
     fn replace_weights(&mut self, weights: Tensors<HostTensor>) -> Result<()> {
         operands::replacements(&self.weights()?, &weights)?;
         for (path, tensor) in weights {
@@ -102,7 +121,7 @@ impl Model for LineModel {
     }
 
     fn trainable(&self) -> BTreeSet<String> {
-        [SLOPE.into(), INTERCEPT.into()].into()
+        &BTreeSet::from([SLOPE.into(), INTERCEPT.into()]) - &self.frozen
     }
 
     fn detach(&self, loss: &LineLoss) -> HostTensor {
@@ -110,7 +129,24 @@ impl Model for LineModel {
     }
 
     fn backward(&self, loss: LineLoss) -> Result<Tensors<HostTensor>> {
+        self.backward_scaled(loss, 1.0)
+    }
+
+    fn backward_scaled(&self, mut loss: LineLoss, scale: f64) -> Result<Tensors<HostTensor>> {
+        loss.gradients.retain(|path, _| !self.frozen.contains(path));
+        loss.gradients.values_mut().for_each(|gradient| *gradient *= scale);
         Ok(to_tensors(&loss.gradients))
+    }
+
+    fn hold_frozen(&mut self, is_frozen: &dyn Fn(&str) -> bool) -> Result<()> {
+        self.frozen =
+            [SLOPE, INTERCEPT].into_iter().filter(|p| is_frozen(p)).map(Into::into).collect();
+        Ok(())
+    }
+
+    /// The line goes on computing in `f64`.
+    fn compute_in(&mut self, _: DType) -> Result<()> {
+        Ok(())
     }
 
     fn step(&mut self, learning_rate: f64, gradients: Tensors<HostTensor>) -> Result<()> {

@@ -1,7 +1,11 @@
 use firebox_core::internal::late;
 use firebox_core::internal::step_context::OpenGroup;
 use firebox_core::operands::sum_dtype;
-use firebox_core::{Backend, Record, Result, Role, Tensor, Tensors};
+use firebox_core::{Backend, Model, Record, Result, Role, Tensor, Tensors};
+
+use crate::skipping::are_non_finite;
+
+const IS_SPOILT: &str = "is_spoilt";
 
 /// The weighted mean of the gradients of a group of batches.
 ///
@@ -12,12 +16,14 @@ pub(crate) struct Accumulator<B: Backend> {
     pub(crate) mean: Tensors<B::Tensor>,
     pub(crate) weight: f64,
     pub(crate) batches: u64,
+    /// Whether it was loaded without its gradients, which were not finite.
+    pub(crate) is_spoilt: bool,
     open: Option<OpenGroup>,
 }
 
 impl<B: Backend> Default for Accumulator<B> {
     fn default() -> Self {
-        Self { mean: Tensors::new(), weight: 0.0, batches: 0, open: None }
+        Self { mean: Tensors::new(), weight: 0.0, batches: 0, is_spoilt: false, open: None }
     }
 }
 
@@ -60,15 +66,30 @@ impl<B: Backend> Accumulator<B> {
         self.open = Some(OpenGroup::begin());
     }
 
+    /// Makes the gradients of a spoilt group NaN again, so that all ranks learn of it.
+    pub(crate) fn respoil(&mut self, model: &impl Model<Backend = B>) -> Result<()> {
+        if !std::mem::take(&mut self.is_spoilt) {
+            return Ok(());
+        }
+        let (backend, trainable) = (model.backend(), model.trainable());
+        let first = model.weights()?.into_iter().find(|(path, _)| trainable.contains(path));
+        let Some((path, weight)) = first else { return Ok(()) };
+        self.mix(backend, [(path, backend.axpby(f64::NAN, &weight, 0.0, &weight)?)].into(), 1.0)
+    }
+
     /// There is no mean without any weight.
     pub(crate) fn into_mean(self) -> Option<Tensors<B::Tensor>> {
         (self.weight > 0.0).then_some(self.mean)
     }
 
-    pub(crate) fn save(&self, backend: &B) -> Result<Record> {
-        let record = Record::new()
-            .with_role(Role::Gradient)
-            .with_tensors(late::read(backend, self.mean.clone())?);
+    /// A checkpoint may hold no NaN. So a group that is going to be skipped is saved as just that.
+    pub(crate) fn save(&self, backend: &B, skips: bool) -> Result<Record> {
+        let is_spoilt =
+            self.is_spoilt || skips && are_non_finite(backend, self.mean.values())?.contains(&true);
+        let mean = if is_spoilt { Tensors::new() } else { self.mean.clone() };
+        let record =
+            Record::new().with_role(Role::Gradient).with_tensors(late::read(backend, mean)?);
+        let record = if is_spoilt { record.with(IS_SPOILT, &true)? } else { record };
         record.with("weight", &self.weight)?.with("batches", &self.batches)
     }
 
@@ -77,6 +98,7 @@ impl<B: Backend> Accumulator<B> {
         let mut loaded = Self::default();
         for record in records {
             loaded.batches = record.get("batches")?;
+            loaded.is_spoilt |= record.cbor_values().contains_key(IS_SPOILT);
             if rank == 0 {
                 loaded.mix(
                     backend,

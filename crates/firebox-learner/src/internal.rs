@@ -2,6 +2,7 @@
 
 use firebox_core::{Model, Result};
 
+pub use crate::ranks::broadcast;
 use crate::{Learner, Schedule};
 
 /// Runs `trial` with `rates` as the schedule, and then puts the learner back as it was.
@@ -16,4 +17,14 @@ pub fn try_out<M: Model, V>(
 /// Gives every rank the buffers of rank 0, such as BatchNorm's statistics. All ranks must call it.
 pub fn share_buffers<M: Model>(learner: &mut Learner<M>) -> Result<()> {
     learner.share_buffers()
+}
+
+/// Whether the latest batch's loss was not finite, and its update is to be skipped for that.
+pub fn discards_batch<M: Model>(learner: &mut Learner<M>) -> bool {
+    learner.skipping.as_mut().is_some_and(|skipping| std::mem::take(&mut skipping.was_loss_bad))
+}
+
+/// Whether the learner keeps an average of its weights.
+pub fn keeps_average<M: Model>(learner: &Learner<M>) -> bool {
+    learner.average.is_some()
 }

@@ -6,8 +6,8 @@ use std::ops::{Div, Mul};
 use firebox_core::internal::chunks::chunks;
 use firebox_core::operands::sum_dtype;
 use firebox_core::{
-    Backend, DType, Element, HostTensor, Model, Record, Result, Tensor, TensorOf, Tensors, bail,
-    ensure,
+    Backend, DType, Element, HostTensor, Model, Record, Result, Tensor, TensorOf, Tensors, Weights,
+    bail, ensure,
 };
 use firebox_dist::{Communicator, Summand};
 
@@ -17,7 +17,7 @@ use crate::accumulator::Accumulator;
 const BUCKET_ELEMENTS: usize = 4 << 20;
 
 /// Gives every rank rank 0's values for the weights that `wanted` picks.
-pub(crate) fn broadcast<M: Model>(
+pub fn broadcast<M: Weights>(
     model: &mut M,
     communicator: &Communicator,
     wanted: impl Fn(&str) -> bool,

@@ -66,3 +66,34 @@ pub(crate) fn a_spoilt_parameter_is_found(subject: &impl Subject) {
     model.load_weights(&weights).unwrap();
     assert_eq!(learner.find_non_finite().unwrap(), Some(path));
 }
+
+pub(crate) fn a_group_is_frozen_and_thawed_also_across_a_load(subject: &impl Subject) {
+    let first = subject.model(0).trainable().pop_first().unwrap();
+    let new = || {
+        let group =
+            firebox::Group::new("first", &first).frozen(..2).rate_factor(2.0).weight_decay(0.1);
+        Learner::new(subject.model(0), 0.1).group(group).unwrap()
+    };
+    let train = |learner: &mut Learner<_>, step| {
+        subject.backend().seed(step);
+        learner.optimize(subject.loss(learner.model(), step)).unwrap();
+        learner.model().read_weights().unwrap()
+    };
+    let mut unbroken = new();
+    let (start, mut saved, mut weights) =
+        (unbroken.model().read_weights().unwrap(), Vec::new(), Vec::new());
+    for step in 0..4 {
+        saved.push(unbroken.save().unwrap());
+        weights.push(train(&mut unbroken, step));
+    }
+    assert_eq!(
+        Vec::from_iter(weights.iter().map(|now| now[&first] == start[&first])),
+        [true, true, false, false]
+    );
+    assert_ne!(weights[0], start);
+    for (step, record) in (0..).zip(&saved).filter(|_| subject.is_exact()) {
+        let mut resumed = new();
+        resumed.load(record).unwrap();
+        assert_eq!((step..4).map(|step| train(&mut resumed, step)).last().as_ref(), weights.last());
+    }
+}

@@ -81,6 +81,7 @@ macro_rules! contract {
             model::a_loaded_model_trains_on_like_the_saved_one,
             learner::a_trial_of_rates_leaves_no_trace,
             learner::an_average_and_a_half_done_group_survive_a_load,
+            learner::a_group_is_frozen_and_thawed_also_across_a_load,
             learner::a_spoilt_parameter_is_found
         ]);
     };

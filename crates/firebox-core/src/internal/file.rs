@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use crate::Result;
+use crate::{Context, Result};
 
 /// A file that is written under a temporary name. It is removed unless it is published.
 #[derive(Debug)]
@@ -49,6 +49,13 @@ impl Drop for Draft {
             let _ = fs::remove_file(&self.path);
         }
     }
+}
+
+/// Lets `fill` write the file at `path`. What a kill leaves of the draft goes at the next call.
+pub fn replace(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    Draft::write(path.with_added_extension("part"), fill)
+        .and_then(|draft| draft.publish_durably(path))
+        .context(|| format!("cannot write {}", path.display()))
 }
 
 /// Makes the names in a folder durable, where the system has a way to ask for that.

@@ -2,8 +2,10 @@
 //!
 //! A resume must repeat what the run has frozen or thawed, but not undo what the user has changed in
 //! the program since. To tell the two apart, a model also saves how its program had set it up.
+//!
+//! What a learner's groups hold frozen is not saved, since it follows from the number of updates.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
@@ -19,6 +21,8 @@ pub type Switches = BTreeMap<String, bool>;
 #[derive(Debug, Default)]
 pub struct Freezing {
     initial: OnceLock<Switches>,
+    /// Those that are off only because the learner holds them so.
+    held: BTreeSet<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -30,14 +34,35 @@ struct Saved {
 impl Freezing {
     /// Takes the switches as they are `now` for the program's own, unless those are known.
     pub fn note_initial(&self, now: impl FnOnce() -> Switches) -> &Switches {
-        self.initial.get_or_init(now)
+        self.initial.get_or_init(|| self.without_holds(now()))
+    }
+
+    /// The switches that must change so that all is off for which `is_held` holds, and all else is
+    /// as the program has set it.
+    pub fn hold(&mut self, now: Switches, is_held: &dyn Fn(&str) -> bool) -> Switches {
+        let own = self.without_holds(now.clone()).into_iter();
+        let trains = own.filter_map(|(path, is_on)| is_on.then_some(path));
+        let (held, free): (BTreeSet<_>, BTreeSet<_>) = trains.partition(|path| is_held(path));
+        self.held = held;
+        let changes = now.into_iter().map(|(path, was_on)| (free.contains(&path), was_on, path));
+        changes
+            .filter(|(is_on, was_on, _)| is_on != was_on)
+            .map(|(is_on, _, path)| (path, is_on))
+            .collect()
+    }
+
+    fn without_holds(&self, mut switches: Switches) -> Switches {
+        switches.iter_mut().for_each(|(path, is_on)| *is_on |= self.held.contains(path));
+        switches
     }
 
     pub fn save(&self, model: Record, now: Switches) -> Result<Record> {
+        let now = self.without_holds(now);
         model.with(KEY, &Saved { initially: self.note_initial(|| now.clone()).clone(), now })
     }
 
     /// The switches that must change for the model to go on from `saved`. Format 1 has none.
+    /// Nothing may be held.
     pub fn changes(&self, saved: &Record, now: &Switches) -> Result<Switches> {
         let initial = self.note_initial(|| now.clone());
         if !saved.cbor_values().contains_key(KEY) {

@@ -4,9 +4,12 @@ pub mod chunks;
 pub mod file;
 pub mod freezing;
 pub mod late;
+pub mod near;
 pub mod owner;
 pub mod panic;
+pub mod part;
 pub mod path;
+pub mod pattern;
 pub mod precision;
 pub mod run;
 #[cfg(feature = "safetensors")]

@@ -5,8 +5,10 @@
 mod accumulation;
 mod average;
 mod clipping;
+mod groups;
 mod saving;
 mod schedules;
+mod skipping;
 
 use firebox_core::testing::{Line, LineModel};
 use firebox_core::{Host, Result};

@@ -1,16 +1,23 @@
+mod saving;
+
 use std::fmt;
 
 use firebox_core::internal::scope;
 use firebox_core::internal::step_context;
 use firebox_core::{
-    Backend, Context, Model, Persist, Record, Result, Role, Tensor, TensorOf, Tensors, Weights,
-    bail, ensure,
+    Backend, Context, Model, Persist, Result, Tensor, TensorOf, Tensors, Weights, bail, ensure,
 };
 use firebox_dist::{Communicator, World};
 
-use crate::accumulator::Accumulator;
+use crate::accumulator::{Accumulator, widened};
 use crate::average::Average;
-use crate::{Schedule, ranks};
+use crate::groups::Groups;
+use crate::precision::LossScale;
+use crate::skipping::{Skipping, are_non_finite};
+use crate::{Group, MixedPrecision, Schedule, ranks};
+
+/// In `f16`, the loss scale falls from its first value to 1 in 16 of them.
+const SKIPS_IN_A_ROW: u64 = 32;
 
 /// Turns losses into updates of a [`Model`].
 ///
@@ -32,9 +39,13 @@ use crate::{Schedule, ranks};
 pub struct Learner<M: Model> {
     model: M,
     schedule: Box<dyn Schedule>,
-    group_size: u64,
+    batches_per_update: u64,
     max_norm: Option<f64>,
-    average: Option<Average<M::Backend>>,
+    groups: Groups,
+    precision: MixedPrecision,
+    loss_scale: Option<LossScale>,
+    pub(crate) skipping: Option<Skipping<M>>,
+    pub(crate) average: Option<Average<M::Backend>>,
     communicator: Option<Communicator>,
     batch_weight: f64,
     pending: Accumulator<M::Backend>,
@@ -53,8 +64,12 @@ impl<M: Model> Learner<M> {
         Self {
             model,
             schedule: Box::new(learning_rate),
-            group_size: 1,
+            batches_per_update: 1,
             max_norm: None,
+            groups: Groups::default(),
+            precision: MixedPrecision::Off,
+            loss_scale: None,
+            skipping: None,
             average: None,
             communicator: None,
             batch_weight: 1.0,
@@ -68,16 +83,55 @@ impl<M: Model> Learner<M> {
     }
 
     /// Updates once in `batches` batches, with the mean of their gradients weighted by their sizes.
-    /// A last, smaller group is applied too.
+    /// Fewer that are left at the end of an epoch make an update too.
     #[must_use]
     pub fn accumulate(self, batches: u64) -> Self {
-        Self { group_size: batches, ..self }
+        Self { batches_per_update: batches, ..self }
     }
 
     /// Scales the gradients down where their norm, taken over all of them, exceeds `max_norm`.
     #[must_use]
     pub fn clip_norm(self, max_norm: f64) -> Self {
         Self { max_norm: Some(max_norm), ..self }
+    }
+
+    /// Gives the parameters of `group` its rate, weight decay and frozen span.
+    ///
+    /// # Errors
+    ///
+    /// If its pattern matches no parameter, or its name is taken. A weight decay is refused for an
+    /// optimizer whose step depends on the size of the weights, as LAMB's does.
+    pub fn group(mut self, group: Group) -> Result<Self> {
+        self.groups.add(group, &self.model)?;
+        self.groups.freeze(&mut self.model, Some(self.updates))?;
+        Ok(self)
+    }
+
+    /// Has [`module`](Self::module) compute in `precision`, while the weights, the optimizer and
+    /// [`eval`](Self::eval) keep their type. Whatever looks at gradients sees them unscaled and in the
+    /// type of the weights.
+    ///
+    /// # Errors
+    ///
+    /// If the model or its device cannot do that, or if a precision has been chosen before.
+    pub fn mixed_precision(mut self, precision: MixedPrecision) -> Result<Self> {
+        let before = self.precision;
+        ensure!(before == MixedPrecision::Off, "this learner computes in {before} already");
+        precision.dtype().map_or(Ok(()), |dtype| self.model.compute_in(dtype))?;
+        self.precision = precision;
+        if precision == MixedPrecision::F16 {
+            self.loss_scale = Some(LossScale::new());
+            self.skipping.get_or_insert_with(|| Skipping::new(SKIPS_IN_A_ROW, &self.model));
+        }
+        Ok(self)
+    }
+
+    /// Skips an update whose gradients hold a NaN or an infinity, on all ranks alike, and fails at
+    /// more than `most_in_a_row`. The schedule stands still for it. This waits for the device in each
+    /// batch.
+    #[must_use]
+    pub fn skip_non_finite(self, most_in_a_row: u64) -> Self {
+        Self { skipping: Some(Skipping::new(most_in_a_row, &self.model)), ..self }
     }
 
     /// Keeps an exponential moving average of the trainable parameters, for
@@ -105,24 +159,47 @@ impl<M: Model> Learner<M> {
 
 /// Training.
 impl<M: Model> Learner<M> {
-    /// Takes the gradients of `loss`, a mean over the batch, and updates the model if that completes
-    /// a group. Returns the value of the loss, unscaled and still on the device.
+    /// Takes the gradients of `loss`, a mean over the batch, and updates the model if it has
+    /// enough batches. Returns the value of the loss, unscaled and still on the device.
     pub fn optimize(&mut self, loss: M::Loss) -> Result<TensorOf<M>> {
-        ensure!(self.group_size > 0, "gradients must be accumulated over 1 batch or more, not 0");
+        ensure!(
+            self.batches_per_update > 0,
+            "gradients must be accumulated over 1 batch or more, not 0"
+        );
         let value = self.model.detach(&loss);
         {
             let _scope = scope::enter(scope::BACKWARD);
-            let gradients = self.model.backward(loss)?;
+            let gradients = self.unscaled_gradients(loss)?;
             let weight = if step_context::is_filler() { 0.0 } else { self.batch_weight };
             self.pending.mix(self.model.backend(), gradients, weight)?;
         }
+        if let Some(skipping) = &mut self.skipping {
+            skipping.check_batch(&mut self.model, &value)?;
+        }
         self.pending.batches += 1;
-        if self.pending.batches >= self.group_size {
+        if self.pending.batches >= self.batches_per_update {
             self.flush()?;
         } else {
             self.pending.leave_open();
         }
         Ok(value)
+    }
+
+    fn unscaled_gradients(&self, loss: M::Loss) -> Result<Tensors<TensorOf<M>>> {
+        if self.precision == MixedPrecision::Off {
+            return self.model.backward(loss);
+        }
+        let (backend, scale) = (self.model.backend(), self.loss_scale());
+        let inverse =
+            scale.map(|scale| backend.upload(&(scale.recip() as f32).into())).transpose()?;
+        let mut gradients = self.model.backward_scaled(loss, scale.unwrap_or(1.0))?;
+        for gradient in gradients.values_mut() {
+            *gradient = widened(backend, gradient)?;
+            if let Some(inverse) = &inverse {
+                *gradient = backend.scale(gradient, inverse)?;
+            }
+        }
+        Ok(gradients)
     }
 
     /// Updates the model with the gradients gathered so far. Batches without any weight, as those
@@ -131,9 +208,10 @@ impl<M: Model> Learner<M> {
         if self.pending.batches == 0 {
             return Ok(());
         }
-        let rate = self.schedule.at(self.updates)? * self.rate_factor;
-        let update = self.updates + 1;
+        let scheduled = self.schedule.at(self.updates)?;
+        let (rate, update) = (scheduled * self.rate_factor, self.updates + 1);
         ensure!(rate.is_finite() && rate >= 0.0, "the learning rate of update {update} is {rate}");
+        self.groups.set_rates(self.updates, scheduled, self.rate_factor)?;
         if let Some(max_norm) = self.max_norm {
             ensure!(
                 max_norm > 0.0,
@@ -142,35 +220,49 @@ impl<M: Model> Learner<M> {
         }
         let decay = self.average.as_mut().map(|average| average.decay(self.updates)).transpose()?;
         let Some(mut gradients) = self.take_gradients()? else {
-            // The model hears of each group, but the schedule and the average stand still.
+            // The model hears of it, but the schedule and the average stand still.
             return self.model.step(rate, Tensors::new());
         };
 
         let _scope = scope::enter(scope::OPTIMIZER);
+        let backend = self.model.backend().clone();
+        let squares = (self.max_norm.is_some() || self.skipping.is_some())
+            .then(|| backend.sum_squares(&Vec::from_iter(gradients.values().cloned())))
+            .transpose()?;
+        if let Some((skipping, squares)) = self.skipping.as_mut().zip(squares.as_ref()) {
+            // All ranks have the same gradients by now, and so come to the same answer.
+            let is_finite = backend.read(squares)?.to_scalar()?.is_finite();
+            self.loss_scale.iter_mut().for_each(|scale| scale.note_update(is_finite));
+            skipping.note_update(is_finite, update)?;
+            if !is_finite {
+                return Ok(());
+            }
+        }
         self.gradients = (self.gradient_watchers > 0).then(|| gradients.clone());
-        if let Some(max_norm) = self.max_norm {
-            let backend = self.model.backend();
-            let squares = backend.sum_squares(&Vec::from_iter(gradients.values().cloned()))?;
+        if let Some((max_norm, squares)) = self.max_norm.zip(squares) {
             let factor = backend.clip_factor(&squares, max_norm)?;
             for gradient in gradients.values_mut() {
                 *gradient = backend.scale(gradient, &factor)?;
             }
         }
-        self.model.step(rate, gradients)?;
+        self.groups.step(&mut self.model, rate, gradients)?;
         (self.updates, self.last_rate) = (update, Some(rate));
-        match self.average.as_mut().zip(decay) {
-            Some((average, decay)) => average.update(&self.model, decay),
-            None => Ok(()),
+        if let Some((average, decay)) = self.average.as_mut().zip(decay) {
+            average.update(&self.model, decay)?;
         }
+        self.groups.freeze(&mut self.model, Some(update))
     }
 
-    /// The mean over the group and the ranks, unless none of their batches had any weight.
+    /// The mean over the batches and the ranks, unless none of them had any weight.
     fn take_gradients(&mut self) -> Result<Option<Tensors<TensorOf<M>>>> {
         let communicator = self.communicator()?;
-        let pending = std::mem::take(&mut self.pending);
+        let mut pending = std::mem::take(&mut self.pending);
+        pending.respoil(&self.model)?;
         let mean = match communicator {
             Some(communicator) => ranks::average(&self.model, &communicator, pending)?,
-            None if self.group_size == 1 => return Ok(pending.into_mean()),
+            None if self.batches_per_update == 1 && self.precision == MixedPrecision::Off => {
+                return Ok(pending.into_mean());
+            }
             None => pending.into_mean(),
         };
         mean.map(|mean| self.in_types_of_weights(mean)).transpose()
@@ -206,8 +298,10 @@ impl<M: Model> Learner<M> {
         let saved = self.save()?;
         let schedule = std::mem::replace(&mut self.schedule, Box::new(rates));
         let unsaved = (schedule, self.batch_weight, self.communicator.clone());
+        let own_schedules = self.groups.swap_schedules(Vec::new());
         self.rate_factor = 1.0;
         let result = trial(self);
+        self.groups.swap_schedules(own_schedules);
         (self.schedule, self.batch_weight, self.communicator) = unsaved;
         self.load(&saved).context(|| "cannot restore the learner")?;
         result
@@ -222,13 +316,23 @@ impl<M: Model> Learner<M> {
             ranks::broadcast(&mut self.model, &communicator, |_| true)?;
         }
         self.communicator = Some(communicator);
-        Ok(())
+        self.remember_buffers()
     }
 
     pub(crate) fn share_buffers(&mut self) -> Result<()> {
         let Some(communicator) = self.communicator()? else { return Ok(()) };
-        let trainable = self.model.trainable();
-        ranks::broadcast(&mut self.model, &communicator, |path| !trainable.contains(path))
+        // Frozen parameters are equal already. A model that names no buffer may yet have some.
+        let (trainable, parts) = (self.model.trainable(), self.model.parts()?);
+        let is_unknown = parts.values().all(|part| !part.is_buffer && part.layer.is_empty());
+        let is_buffer =
+            |path: &str| is_unknown || parts.get(path).is_none_or(|part| part.is_buffer);
+        let wanted = |path: &str| is_buffer(path) && !trainable.contains(path);
+        ranks::broadcast(&mut self.model, &communicator, wanted)?;
+        self.remember_buffers()
+    }
+
+    fn remember_buffers(&mut self) -> Result<()> {
+        self.skipping.as_mut().map_or(Ok(()), |skipping| skipping.remember_buffers(&self.model))
     }
 
     /// The link to the other ranks, if there are any.
@@ -269,21 +373,17 @@ impl<M: Model> Learner<M> {
         Ok(copy)
     }
 
-    /// The path of a trainable parameter that holds a NaN or an infinity, or whose gradient in an
-    /// unfinished group does. This takes one round trip to the device.
+    /// The path of a trainable parameter that holds a NaN or an infinity, or whose gradient for
+    /// the coming update does. This takes one round trip to the device.
     pub fn find_non_finite(&self) -> Result<Option<String>> {
         let (backend, trainable) = (self.model.backend(), self.model.trainable());
         let mut parameters = self.model.weights()?;
         parameters.retain(|path, _| trainable.contains(path));
-        let tensors = || parameters.iter().chain(&self.pending.mean);
-        let counts = tensors().map(|(_, tensor)| backend.count_non_finite(tensor));
-        let counts = backend.read_many(&counts.collect::<Result<Vec<_>>>()?)?;
-        for ((path, _), count) in tensors().zip(counts) {
-            if count.to_scalar()? > 0.0 {
-                return Ok(Some(path.clone()));
-            }
-        }
-        Ok(None)
+        // Bad gradients are no fault if they are going to be skipped.
+        let gradients = self.pending.mean.iter().filter(|_| self.skipping.is_none());
+        let tensors = parameters.iter().chain(gradients);
+        let are_bad = are_non_finite(backend, tensors.clone().map(|(_, tensor)| tensor))?;
+        Ok(tensors.zip(are_bad).find(|&(_, is_bad)| is_bad).map(|((path, _), _)| path.clone()))
     }
 
     /// The model, to read its weights.
@@ -311,6 +411,22 @@ impl<M: Model> Learner<M> {
         self.last_rate
     }
 
+    /// The name of each [group](Self::group), and the highest rate among its parameters in the latest
+    /// update. That is 0 if none of them trained.
+    pub fn group_rates(&self) -> impl Iterator<Item = (&str, f64)> {
+        self.groups.last_rates()
+    }
+
+    /// How many updates have been skipped, if this learner [skips](Self::skip_non_finite) any.
+    pub fn skipped_updates(&self) -> Option<u64> {
+        self.skipping.as_ref().map(|skipping| skipping.counts.all)
+    }
+
+    /// What the loss is multiplied by for the backward pass, in `f16`.
+    pub fn loss_scale(&self) -> Option<f64> {
+        self.loss_scale.map(|scale| scale.value)
+    }
+
     /// Starts or stops keeping each update's [`gradients`](Self::gradients), which costs their
     /// memory. They are kept while there have been more starts than stops.
     pub fn watch_gradients(&mut self, watch: bool) {
@@ -325,65 +441,6 @@ impl<M: Model> Learner<M> {
     /// they were [watched](Self::watch_gradients).
     pub fn gradients(&self) -> Option<&Tensors<TensorOf<M>>> {
         self.gradients.as_ref()
-    }
-}
-
-/// The children `model` and `average` are saved once for all ranks. Gradients of a group that is not yet
-/// complete are each rank's own.
-impl<M: Model> Persist for Learner<M> {
-    fn save(&self) -> Result<Record> {
-        let record = match &self.average {
-            Some(average) => Record::new().with_part("average", average)?,
-            None => Record::new(),
-        };
-        record
-            .with_child("model", self.model.save()?.with_role(Role::Weight).shared())
-            .with_child("pending", self.pending.save(self.model.backend())?)
-            .with("group_size", &self.group_size)?
-            .with("batch_weight", &self.batch_weight)?
-            .with("updates", &self.updates)?
-            .with("rate_factor", &self.rate_factor)?
-            .with("last_rate", &self.last_rate)
-    }
-
-    fn load(&mut self, record: &Record) -> Result<()> {
-        self.load_from_ranks(&[record], 0)
-    }
-
-    fn check_loadable(&self, record: &Record) -> Result<()> {
-        self.check_settings(record)?;
-        record.check_part("model", &self.model)
-    }
-
-    fn load_from_ranks(&mut self, records: &[&Record], rank: usize) -> Result<()> {
-        let Some(first) = records.first() else { bail!("there is no saved state") };
-        self.check_settings(first)?;
-        first.load_part("model", &mut self.model)?;
-        if let Some(average) = &mut self.average {
-            first.load_part("average", average)?;
-        }
-        let pending: Vec<_> = records.iter().map(|r| r.child("pending")).collect::<Result<_>>()?;
-        self.pending = Accumulator::load(self.model.backend(), &pending, rank)?;
-        // Format 1 lacks it.
-        self.batch_weight =
-            records.get(rank).unwrap_or(first).get("batch_weight").unwrap_or(self.batch_weight);
-        self.updates = first.get("updates")?;
-        self.rate_factor = first.get("rate_factor")?;
-        self.last_rate = first.get("last_rate")?;
-        self.gradients = None;
-        Ok(())
-    }
-}
-
-impl<M: Model> Learner<M> {
-    fn check_settings(&self, record: &Record) -> Result<()> {
-        let (saved, held): (u64, _) = (record.get("group_size")?, self.group_size);
-        ensure!(saved == held, "it accumulated gradients over {saved} batches, not {held}");
-        ensure!(
-            self.average.is_none() || record.children().contains_key("average"),
-            "it kept no average of the weights"
-        );
-        Ok(())
     }
 }
 
