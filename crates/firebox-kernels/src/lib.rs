@@ -13,8 +13,8 @@
 //! # }
 //! ```
 //!
-//! The kernels take `f32` on flex. With another backend or type, or an option that has no kernel, the
-//! call is Burn's own, and [`fallbacks`] says so. Shapes that do not fit go to Burn too, which refuses
+//! The kernels take `f32` and half floats on flex. With another backend or type, or an option that has
+//! no kernel, the call is Burn's own, and [`fallbacks`] says so. Shapes that do not fit go to Burn too, which refuses
 //! them.
 //!
 //! Results agree with Burn's to rounding, and have the same bits on any number of threads.
@@ -25,6 +25,7 @@
 mod allocator;
 mod bridge;
 mod fallback;
+mod half;
 mod layers;
 mod recompute;
 mod traits;
@@ -32,9 +33,10 @@ mod traits;
 pub use allocator::keep_freed_memory;
 pub use fallback::{Fallback, fallbacks};
 pub use firebox_cpu::instruction_set;
-pub use layers::activation;
+pub use layers::activation::{gelu, gelu_approximate, relu, silu, softmax};
 pub use layers::attention::attend;
-pub use layers::linear::linear;
+pub use layers::linear::project;
+pub use layers::loss::classification;
 pub use layers::mask::AttentionMask;
 pub use recompute::recompute;
 pub use traits::{Fast, FastAttention, FastLoss};

@@ -11,7 +11,7 @@ use burn::nn::{
 };
 use burn::prelude::*;
 use burn::tensor::DType;
-use firebox::kernels::activation::gelu;
+use firebox::kernels::gelu;
 use firebox::kernels::{AttentionMask, Fast, FastAttention, FastLoss, attend, fallbacks};
 use firebox_tests::warnings;
 

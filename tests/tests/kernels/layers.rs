@@ -5,7 +5,7 @@ use burn::nn::loss::CrossEntropyLossConfig;
 use burn::nn::{BatchNormConfig, EmbeddingConfig, LayerNormConfig, LinearConfig, RmsNormConfig};
 use burn::prelude::*;
 use burn::tensor::{activation as burns, module};
-use firebox::kernels::{Fast, FastLoss, activation, linear};
+use firebox::kernels::{Fast, FastLoss, project, softmax};
 use proptest::prelude::*;
 
 use crate::support::{Case, assert_close, check, device, for_all, size};
@@ -23,7 +23,7 @@ fn linear_agrees_with_burn() {
             case.check(
                 &layer,
                 [batch, to],
-                |layer, x| linear(x, layer.weight.val().transpose(), None),
+                |layer, x| project(x, layer.weight.val().transpose(), None),
                 |layer, x| module::linear(x, layer.weight.val().transpose(), None),
             );
         },
@@ -97,7 +97,7 @@ fn activations_agree_with_burn() {
             case.check(
                 &Relu,
                 shape,
-                |_, x| activation::softmax(x * scale, dim),
+                |_, x| softmax(x * scale, dim),
                 |_, x| burns::softmax(x * scale, dim),
             );
         },

@@ -11,7 +11,7 @@ use burn::nn::pool::{AdaptiveAvgPool2dConfig, AvgPool2dConfig, MaxPool2dConfig};
 use burn::nn::{
     BatchNormConfig, DropoutConfig, EmbeddingConfig, LayerNormConfig, LinearConfig, PaddingConfig2d,
 };
-use firebox::kernels::activation::softmax;
+use firebox::kernels::softmax;
 use firebox::kernels::{AttentionMask, Fast, FastAttention, FastLoss, instruction_set};
 
 use crate::layers::indices;

@@ -7,7 +7,7 @@ use burn::optim::AdamWConfig;
 use burn::prelude::*;
 use firebox::burn::{BurnModel, fused_adamw};
 use firebox::handlers::trainer;
-use firebox::kernels::{AttentionMask, Fast, FastAttention, FastLoss, linear, recompute};
+use firebox::kernels::{AttentionMask, Fast, FastAttention, FastLoss, project, recompute};
 use firebox::prelude::*;
 use firebox::{HostTensor, Result, Tensors};
 use tempfile::tempdir;
@@ -42,7 +42,7 @@ impl Net {
         let x = self.encoder.layers.iter().fold(self.table.fast(ids(0)), |x, layer| {
             recompute(layer, x, |layer, x| layer.fast(x, &AttentionMask::new().causal()))
         });
-        let logits = linear(x, self.table.weight.val().transpose(), None);
+        let logits = project(x, self.table.weight.val().transpose(), None);
         CrossEntropyLossConfig::new()
             .init(&device())
             .fast(logits.flatten(0, 1), ids(1).flatten(0, 1))

@@ -5,6 +5,7 @@ use burn::backend::autodiff::checkpoint::strategy::NoCheckpointing;
 use burn::backend::autodiff::grads::Gradients;
 use burn::backend::autodiff::ops::{Backward, Ops};
 use burn::backend::flex::FlexTensor;
+use burn::backend::ops::FloatTensorOps;
 use burn::backend::{
     Autodiff, AutodiffBackend, BackendTensor, DispatchAutodiffContext as Context, DispatchTensor,
     DispatchTensorKind as Kind, Flex, TensorMetadata,
@@ -13,15 +14,24 @@ use burn::tensor::{DType, Shape, Tensor, TensorData};
 use firebox_cpu::Matrix;
 
 use crate::fallback::{OTHER_BACKEND, Reason, require};
+use crate::half::is_half;
+
+const NOT_F32: Reason = "a tensor is not f32";
 
 /// The elements of a tensor, without its history. They share the tensor's memory, unless it is a view
-/// with gaps or in another order.
+/// with gaps, in another order or in half precision.
 #[derive(Clone)]
 pub(crate) struct Values(FlexTensor);
 
 impl Values {
     pub(crate) fn of<const D: usize>(tensor: &Tensor<D>) -> Result<Self, Reason> {
         primitive(tensor.clone().without_autodiff().into_dispatch()).map(Self::in_order)
+    }
+
+    /// Like [`of`](Self::of), for a caller that makes tensors of its values again.
+    pub(crate) fn of_f32<const D: usize>(tensor: &Tensor<D>) -> Result<Self, Reason> {
+        Self::of(tensor)
+            .and_then(|values| require(tensor.dtype() == DType::F32, NOT_F32).map(|()| values))
     }
 
     /// Like [`of`](Self::of), for [`matrix`](Self::matrix) alone. A transposed view is not copied.
@@ -64,9 +74,13 @@ impl Values {
 fn primitive(tensor: DispatchTensor) -> Result<FlexTensor, Reason> {
     let Kind::Flex(tensor) = tensor.kind else { return Err(OTHER_BACKEND) };
     let BackendTensor::Float(tensor) = tensor else { return Err("a tensor is quantized") };
-    require(tensor.dtype() == DType::F32, "a tensor is not f32")?;
+    require(tensor.dtype() == DType::F32 || is_half(tensor.dtype()), NOT_F32)?;
     require(tensor.layout().num_elements() > 0, "a tensor is empty")?;
-    Ok(tensor)
+    Ok(cast(tensor, DType::F32))
+}
+
+fn cast(tensor: FlexTensor, dtype: DType) -> FlexTensor {
+    Flex::float_cast(tensor, dtype.into())
 }
 
 /// A tensor of any rank with its place in the graph. It must have passed [`Values::of`].
@@ -94,13 +108,17 @@ impl Node {
     }
 }
 
-/// [`record`](super::record), with gradients that have their shapes.
+/// [`record`](super::record), with gradients that have their shapes. The output is in half precision if
+/// an input is, and each gradient has the type of its input.
 pub(crate) fn record_values<const D: usize, const N: usize>(
     inputs: [Option<Node>; N],
     output: Values,
     backward: impl FnOnce(Values, [bool; N]) -> [Option<Values>; N] + Send + 'static,
 ) -> Tensor<D> {
-    Tensor::from_dispatch(register(inputs, output.0, Step(Box::new(backward))))
+    let dtypes = inputs.each_ref().map(|input| input.as_ref().map_or(DType::F32, |x| x.0.dtype()));
+    let output =
+        cast(output.0, dtypes.into_iter().find(|&dtype| is_half(dtype)).unwrap_or(DType::F32));
+    Tensor::from_dispatch(register(inputs, output, Step { pullback: Box::new(backward), dtypes }))
 }
 
 fn register<const N: usize>(
@@ -127,17 +145,20 @@ fn register<const N: usize>(
 
 type Pullback<const N: usize> = dyn FnOnce(Values, [bool; N]) -> [Option<Values>; N] + Send;
 
-struct Step<const N: usize>(Box<Pullback<N>>);
+struct Step<const N: usize> {
+    pullback: Box<Pullback<N>>,
+    dtypes: [DType; N],
+}
 
 impl<const N: usize> Backward<Flex, N> for Step<N> {
     type State = ();
 
     fn backward(self, ops: Ops<(), N>, all: &mut Gradients, _: &mut Checkpointer) {
-        let dy = Values::in_order(all.consume::<Flex>(&ops.node));
-        let gradients = self.0(dy, ops.parents.each_ref().map(Option::is_some));
-        for (parent, gradient) in ops.parents.into_iter().zip(gradients) {
+        let dy = Values::in_order(cast(all.consume::<Flex>(&ops.node), DType::F32));
+        let gradients = (self.pullback)(dy, ops.parents.each_ref().map(Option::is_some));
+        for ((parent, gradient), dtype) in ops.parents.into_iter().zip(gradients).zip(self.dtypes) {
             if let Some((parent, gradient)) = parent.zip(gradient) {
-                all.register::<Flex>(parent.id, gradient.0);
+                all.register::<Flex>(parent.id, cast(gradient.0, dtype));
             }
         }
     }

@@ -1,7 +1,7 @@
 //! From Burn's tensors to slices, and back into its graph. Only this module knows Burn's extension API.
 //!
-//! A kernel reads its inputs as [`Values`], which fails unless they are `f32` on flex, and computes its
-//! output. [`record`] then makes that a tensor, whose backward pass is a closure.
+//! A kernel reads its inputs as [`Values`], which fails unless they are `f32` or half floats on
+//! flex, and computes its output in `f32`. [`record`] then makes that a tensor, whose backward pass is a closure.
 
 #[cfg_attr(not(feature = "flex"), path = "no_flex.rs")]
 mod flex;

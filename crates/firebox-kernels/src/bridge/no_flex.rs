@@ -13,6 +13,10 @@ impl Values {
         Err(OTHER_BACKEND)
     }
 
+    pub(crate) fn of_f32<const D: usize>(_: &Tensor<D>) -> Result<Self, Reason> {
+        Err(OTHER_BACKEND)
+    }
+
     pub(crate) fn of_matrix(_: &Tensor<2>) -> Result<Self, Reason> {
         Err(OTHER_BACKEND)
     }

@@ -8,12 +8,14 @@ use firebox_cpu::conv::Conv;
 use super::windows::{Slide, windows};
 use crate::bridge::{Values, node, optional, record};
 use crate::fallback::{MISFIT, Reason, or_burns, require};
+use crate::half::narrowed;
 use crate::traits::Fast;
 
 impl Fast<Tensor<3>> for Conv1d {
     type Output = Tensor<3>;
 
     fn fast(&self, input: Tensor<3>) -> Tensor<3> {
+        let input = narrowed(input, self.weight.dtype());
         let slides = Slide::along(self.kernel_size, self.stride, self.dilation, &self.padding);
         let kernels = convolve(&input, &self.weight, self.bias.as_ref(), slides, self.groups);
         or_burns("Conv1d", kernels, || match self.groups > 1 && self.stride > 1 {
@@ -45,6 +47,7 @@ impl Fast<Tensor<4>> for Conv2d {
     type Output = Tensor<4>;
 
     fn fast(&self, input: Tensor<4>) -> Tensor<4> {
+        let input = narrowed(input, self.weight.dtype());
         let slides = Slide::over(self.kernel_size, self.stride, self.dilation, &self.padding);
         let kernels = convolve(&input, &self.weight, self.bias.as_ref(), slides, self.groups);
         or_burns("Conv2d", kernels, || self.forward(input))

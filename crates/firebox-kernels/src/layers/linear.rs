@@ -4,6 +4,7 @@ use firebox_cpu::{Matrix, linear as kernel};
 
 use crate::bridge::{Values, node, optional, record};
 use crate::fallback::{MISFIT, Reason, or_burns, require};
+use crate::half::narrowed;
 use crate::traits::Fast;
 
 impl<const D: usize> Fast<Tensor<D>> for Linear {
@@ -15,20 +16,20 @@ impl<const D: usize> Fast<Tensor<D>> for Linear {
             let bias = self.bias.as_ref().map(|bias| bias.val());
             apply((&input, x), &self.weight.val(), bias.as_ref())
         });
-        or_burns("Linear", kernels, || self.forward(input))
+        or_burns("Linear", kernels, || self.forward(narrowed(input, self.weight.dtype())))
     }
 }
 
 /// A fast form of `burn::tensor::module::linear`: `input` times `weight` of `[inputs, outputs]`.
 ///
 /// A transposed weight is not copied, so this also serves a head that is tied to an embedding.
-pub fn linear<const D: usize>(
+pub fn project<const D: usize>(
     input: Tensor<D>,
     weight: Tensor<2>,
     bias: Option<Tensor<1>>,
 ) -> Tensor<D> {
     let kernels = Values::of(&input).and_then(|x| apply((&input, x), &weight, bias.as_ref()));
-    or_burns("linear", kernels, || module::linear(input, weight, bias))
+    or_burns("project", kernels, || module::linear(narrowed(input, weight.dtype()), weight, bias))
 }
 
 fn apply<const D: usize>(

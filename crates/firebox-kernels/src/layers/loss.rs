@@ -1,17 +1,37 @@
-use burn::nn::loss::CrossEntropyLoss;
-use burn::tensor::{Int, Tensor};
+use burn::nn::loss::{CrossEntropyLoss, CrossEntropyLossConfig};
+use burn::tensor::{FloatDType, Int, Tensor, TensorData};
 use firebox_cpu::cross_entropy::{CrossEntropy, Target};
 
 use super::embedding::indices_below;
 use crate::bridge::{Values, optional, record_one};
 use crate::fallback::{MISFIT, Reason, or_burns, require};
+use crate::half::is_half;
 use crate::traits::FastLoss;
 
 impl FastLoss for CrossEntropyLoss {
     fn fast(&self, logits: Tensor<2>, targets: Tensor<1, Int>) -> Tensor<1> {
+        // A mean over the batch needs more digits, and a scaled loss more range, than half floats have.
+        let is_narrow = is_half(logits.dtype()) && self.weights.iter().all(|w| !is_half(w.dtype()));
+        let logits = if is_narrow { logits.cast(FloatDType::F32) } else { logits };
         let kernels = cross_entropy(self, &logits, &targets);
         or_burns("CrossEntropyLoss", kernels, || self.forward(logits, targets))
     }
+}
+
+/// What a classifier's step gives `Fit`: the mean cross-entropy, the logits, and the true classes.
+///
+/// # Panics
+///
+/// Unless there is one class for each row of `logits`, as Burn's loss does.
+pub fn classification(
+    logits: Tensor<2>,
+    classes: impl IntoIterator<Item = usize>,
+) -> (Tensor<1>, Tensor<2>, Tensor<1, Int>) {
+    let (classes, device) =
+        (Vec::from_iter(classes.into_iter().map(|class| class as i64)), logits.device());
+    let targets = Tensor::from_data(TensorData::from(&classes[..]), &device);
+    let loss = CrossEntropyLossConfig::new().init(&device).fast(logits.clone(), targets.clone());
+    (loss, logits, targets)
 }
 
 fn cross_entropy(

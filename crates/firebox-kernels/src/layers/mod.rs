@@ -1,12 +1,12 @@
 //! Each file checks whether its kernels can take a call, and ties them to Burn's modules.
 
-pub mod activation;
+pub(crate) mod activation;
 pub(crate) mod attention;
 mod conv;
 mod dropout;
 mod embedding;
 pub(crate) mod linear;
-mod loss;
+pub(crate) mod loss;
 pub(crate) mod mask;
 mod norm;
 mod pool;

@@ -1,11 +1,12 @@
 use burn::module::{Content, DisplaySettings, ModuleDisplay, RunningState};
 use burn::nn::{BatchNorm, LayerNorm, RmsNorm};
-use burn::tensor::{DType, Tensor, TensorData};
+use burn::tensor::{Tensor, TensorData};
 use firebox_cpu::batch_norm::{self, Planes, Statistics};
 use firebox_cpu::layer_norm;
 
 use crate::bridge::{Values, node, optional, record};
 use crate::fallback::{MISFIT, Reason, or_burns, require};
+use crate::half::narrowed;
 use crate::traits::Fast;
 
 impl<const D: usize> Fast<Tensor<D>> for LayerNorm {
@@ -57,7 +58,9 @@ impl<const D: usize> Fast<Tensor<D>> for BatchNorm {
     type Output = Tensor<D>;
 
     fn fast(&self, input: Tensor<D>) -> Tensor<D> {
-        or_burns("BatchNorm", normalize_channels(self, &input), || self.forward(input))
+        or_burns("BatchNorm", normalize_channels(self, &input), || {
+            self.forward(narrowed(input, self.gamma.dtype()))
+        })
     }
 }
 
@@ -86,7 +89,8 @@ fn normalize_channels<const D: usize>(
         let blend = |old: Values, new: &[f32]| {
             let shares = [1.0 - layer.momentum, layer.momentum].map(|share| share as f32);
             let blend = firebox_cpu::update::axpby(shares[0], old.floats(), shares[1], new);
-            Tensor::from_data(TensorData::new(blend, [channels]), (&input.device(), DType::F32))
+            let dtype = layer.running_mean.value().dtype();
+            Tensor::from_data(TensorData::new(blend, [channels]), (&input.device(), dtype))
         };
         layer.running_mean.update(blend(means, &statistics.means));
         layer.running_var.update(blend(variances, &statistics.variances));

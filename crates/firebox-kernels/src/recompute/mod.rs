@@ -50,10 +50,11 @@ pub fn recompute<M: Module + 'static, const D: usize, const E: usize>(
     if !device.is_autodiff() {
         return forward(block, input);
     }
-    let (x, twin) = match Values::of(&input).and_then(|x| Ok((x, Twin::with_new_leaves(block)?))) {
-        Ok(both) => both,
-        Err(reason) => return or_burns("recompute", Err(reason), || forward(block, input)),
-    };
+    let (x, twin) =
+        match Values::of_f32(&input).and_then(|x| Ok((x, Twin::with_new_leaves(block)?))) {
+            Ok(both) => both,
+            Err(reason) => return or_burns("recompute", Err(reason), || forward(block, input)),
+        };
     let seed = draw_seed(&device);
     device.seed(seed);
     let output = forward(&block.clone().no_grad(), leaf(input.clone(), false));
@@ -94,14 +95,14 @@ pub fn recompute<M: Module + 'static, const D: usize, const E: usize>(
 fn graphless<const D: usize>(output: &Tensor<D>) -> Result<Values, Reason> {
     match output.is_tracked() {
         true => Err("the closure holds a tensor that takes gradients: make it part of the block"),
-        false => Values::of(output),
+        false => Values::of_f32(output),
     }
 }
 
 fn warn_unless_repeated<const D: usize>(first: &Values, second: &Tensor<D>) {
     static WARNING: Once = Once::new();
     let is_same = |(a, b): (&f32, &f32)| a.to_bits() == b.to_bits();
-    if !Values::of(second)
+    if !Values::of_f32(second)
         .is_ok_and(|second| first.floats().iter().zip(second.floats()).all(is_same))
     {
         WARNING.call_once(|| {

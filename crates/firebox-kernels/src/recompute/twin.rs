@@ -46,7 +46,7 @@ pub(super) fn leaf<const D: usize>(tensor: Tensor<D>, takes_gradient: bool) -> T
 }
 
 fn gradient<const D: usize>(leaf: &Tensor<D>, all: Option<&mut Gradients>) -> Option<Values> {
-    Values::of(&leaf.grad_remove(all.filter(|_| leaf.is_tracked())?)?).ok()
+    Values::of_f32(&leaf.grad_remove(all.filter(|_| leaf.is_tracked())?)?).ok()
 }
 
 /// Burn needs a gradient for each tensor that is the result of an operation.
@@ -72,7 +72,7 @@ impl ModuleVisitor for Parts {
     fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
         let mut tensor = param.val();
         if self.has_new_leaves && tensor.is_tracked() {
-            if let Err(reason) = Values::of(&tensor) {
+            if let Err(reason) = Values::of_f32(&tensor) {
                 self.refusal = Some(reason);
                 return;
             }
