@@ -8,6 +8,7 @@ mod classes;
 mod dataset;
 mod fingerprint;
 mod format;
+mod labels;
 mod lengths;
 mod loader;
 mod order;
@@ -22,9 +23,16 @@ mod subset;
 mod table;
 
 pub use dataset::Dataset;
+pub use labels::Labels;
 pub use loader::Loader;
 pub use sampler::Draw;
 pub use split::Split;
 pub use stream::{Corpus, DataStream, Document, Packed, StreamLoader, StreamMonitor, Tokenizer};
 pub use subset::Subset;
 pub use table::{Table, TableFormat};
+
+/// What `Fit` needs of a loader. It is no part of the public API.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::loader::each_once::each_once;
+}

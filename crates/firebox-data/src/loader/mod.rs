@@ -1,3 +1,4 @@
+pub(crate) mod each_once;
 mod samplers;
 
 use std::fmt;

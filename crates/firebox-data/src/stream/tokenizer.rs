@@ -38,7 +38,7 @@ impl Tokenizer {
         Self { model: Model::Bytes, vocabulary: 256, end: None }
     }
 
-    /// Reads a `tokenizer.json` of Hugging Face's. Needs the feature `tokenizers`.
+    /// Reads a `tokenizer.json` of Hugging Face's, or that of a folder. Needs the feature `tokenizers`.
     ///
     /// A document gets only its own tokens: the file's truncation and padding are turned off, and
     /// its template of special tokens is not used.
@@ -64,6 +64,7 @@ impl Tokenizer {
             Ok(Self { model, vocabulary: last.map_or(0, |last| last as usize + 1), end: None })
         };
         let path = path.as_ref();
+        let path = &if path.is_dir() { path.join("tokenizer.json") } else { path.into() };
         read(path).context(|| format!("cannot read the tokenizer {}", path.display()))
     }
 
@@ -98,6 +99,25 @@ impl Tokenizer {
                 let mut tokens = Vec::new();
                 tokenizer.encode_into(text, &options.without_truncation(), &mut tokens)?;
                 tokens.into_iter().map(u32::from).chain(self.end).collect()
+            }
+        })
+    }
+
+    /// The tokens of `text` as a pretrained model takes them: within the file's template of special
+    /// tokens, such as BERT's `[CLS]` and `[SEP]`, and cut to `max_tokens` with those.
+    pub fn encode_input(&self, text: &str, max_tokens: usize) -> Result<Vec<u32>> {
+        Ok(match &self.model {
+            Model::Bytes => text.bytes().map(u32::from).take(max_tokens).collect(),
+            #[cfg(feature = "tokenizers")]
+            Model::File { tokenizer, .. } => {
+                let specials = tokenizer.get_post_processor().single().n_special();
+                ensure!(max_tokens > specials, "{max_tokens} tokens leave no room for any text");
+                let mut cut = tokenizers::TruncationParams::default();
+                cut.max_length = max_tokens;
+                let options = tokenizers::EncodeOptions::default().with_truncation(cut);
+                let mut tokens = Vec::new();
+                tokenizer.encode_into(text, &options, &mut tokens)?;
+                tokens.into_iter().map(u32::from).collect()
             }
         })
     }

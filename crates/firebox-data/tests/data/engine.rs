@@ -69,7 +69,7 @@ fn an_evaluating_rank_may_have_no_share() {
     let shares = Communicator::run_threads(3, |communicator| {
         let trainer = Engine::new(Host::new(), (), |cx, _: &u8| {
             let mut evaluator = collector();
-            firebox_engine::internal::evaluate_within(&mut evaluator, cx);
+            firebox_engine::internal::evaluate_on(&mut evaluator, cx.communicator());
             evaluator.run(numbers(2, 4), Limit::epochs(1))?;
             Ok((evaluator.state().epoch(), evaluator.user().concat()))
         });

@@ -4,6 +4,7 @@
 
 mod engine;
 mod failures;
+mod labels;
 mod order;
 mod samplers;
 mod shards;
