@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use firebox_core::{Context, Result, ensure};
-use firebox_dump::{Comparator, Report, Rules, Verdict};
+use firebox_dump::{Comparator, Report, Rules, Verdict, suggest_rules};
 
 use self::input::Input;
 use self::page::Page;
@@ -62,6 +62,10 @@ pub(crate) struct Compare {
     #[arg(long)]
     strict: bool,
 
+    /// Prints a draft of a rules file, with the renames and rearrangements that pair the two sides.
+    #[arg(long, conflicts_with_all = ["rules", "json", "html", "strict", "filter"])]
+    suggest_rules: bool,
+
     /// Prints one JSON object instead of text.
     #[arg(long)]
     json: bool,
@@ -80,6 +84,11 @@ impl Compare {
         let baseline = baseline.context(|| "the baseline")?;
         let target = Input::open(&self.target_path, self.target_debug_buffer.as_deref());
         let target = target.context(|| "the target")?;
+        if self.suggest_rules {
+            let rules = suggest_rules(&baseline.side, &target.side)?;
+            out.write_all(rules.as_bytes()).context(|| "cannot print the rules")?;
+            return Ok(ExitCode::SUCCESS);
+        }
         let rules_file = Some(&self.rules).filter(|path| path.is_file());
         let inputs = baseline.paths.iter().chain(&target.paths).chain(rules_file);
         let page = self.html.as_deref().map(|path| Page::outside(path, inputs)).transpose()?;

@@ -44,6 +44,7 @@ mod shape;
 mod side;
 mod statistics;
 mod steps;
+mod suggest;
 mod view;
 
 pub use compare::{Comparator, assert_close};
@@ -55,9 +56,11 @@ pub use rules::Rules;
 pub use shape::{argmax_coord, smaller_dtype, unify_shape};
 pub use side::{Side, load_object, load_tensor};
 pub use statistics::Statistics;
+pub use suggest::suggest_rules;
 
-/// What the `Dump` attachment needs of a dumper. It is no part of the public API.
+/// What the other crates of firebox need of this one. It is no part of the public API.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::dumper::internal::attach;
+    pub use crate::side::late_tensors;
 }

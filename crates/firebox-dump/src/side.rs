@@ -3,7 +3,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use firebox_core::{Context, HostTensor, Result, bail, ensure, warning};
+use firebox_core::internal::late;
+use firebox_core::{Context, HostTensor, Result, Tensors, bail, ensure, warning};
 use rayon::prelude::*;
 
 use crate::entry::{Content, Entry, Order, natural_order};
@@ -196,4 +197,23 @@ pub fn load_tensor(path: impl AsRef<Path>) -> Result<HostTensor> {
 /// ```
 pub fn load_object(path: impl AsRef<Path>) -> Option<HostTensor> {
     load_tensor(path).inspect_err(|error| warning!("{error}")).ok()
+}
+
+/// The tensors of one file by name, which are read when they are fetched.
+pub fn late_tensors(path: &Path) -> Result<Tensors<HostTensor>> {
+    let mut tensors = Tensors::new();
+    for Entry { label, content, is_keyed, .. } in read::entries(path, true).unwrap_or_default() {
+        match content {
+            Content::Tensor(view) => {
+                let (dtype, shape) = (view.dtype, view.shape.clone());
+                tensors.insert(label.name, late::tensor(dtype, &shape, move || view.load()));
+            }
+            Content::Other(_) => {}
+            Content::Unreadable(why) if !is_keyed => bail!("{why}"),
+            Content::Unreadable(why) => {
+                warning!("cannot read {:?} in {}: {why}", label.name, path.display())
+            }
+        }
+    }
+    Ok(tensors)
 }

@@ -12,6 +12,7 @@ mod properties;
 mod readers;
 mod reports;
 mod rules;
+mod suggestions;
 mod verdicts;
 
 use std::path::{Path, PathBuf};
