@@ -8,7 +8,7 @@ use std::{env, fs};
 use syn::{Item, UseTree, Visibility};
 
 /// Each module's path below `firebox`, and its file below `crates`.
-const MODULES: [(&str, &str); 13] = [
+const MODULES: [(&str, &str); 15] = [
     ("root", "firebox/src/lib.rs"),
     ("burn", "firebox-burn/src/lib.rs"),
     ("burn021", "firebox-burn021/src/lib.rs"),
@@ -16,10 +16,12 @@ const MODULES: [(&str, &str); 13] = [
     ("dist", "firebox-dist/src/lib.rs"),
     ("dump", "firebox-dump/src/lib.rs"),
     ("events", "firebox-events/src/lib.rs"),
+    ("fit", "firebox-fit/src/lib.rs"),
     ("handlers", "firebox-handlers/src/lib.rs"),
     ("kernels", "firebox-kernels/src/lib.rs"),
     ("loggers", "firebox-loggers/src/lib.rs"),
     ("metrics", "firebox-metrics/src/lib.rs"),
+    ("pretrained", "firebox-pretrained/src/lib.rs"),
     ("profile", "firebox-profile/src/lib.rs"),
     ("schedule", "firebox-learner/src/schedule.rs"),
 ];

@@ -21,8 +21,10 @@
 //!
 //! | To | See |
 //! |---|---|
-//! | train a Burn module | `burn::BurnModel`, [`Learner`] and [`handlers::trainer`] |
-//! | feed it | [`Loader`] and [`Data`] |
+//! | train a Burn module | `burn::BurnModel`, [`Learner`] and [`fit::Fit`] |
+//! | write the step yourself | [`handlers::trainer`] |
+//! | start from another's weights | [`pretrained`] |
+//! | feed it | [`Loader`], [`data`] and [`Data`] |
 //! | make it fast on a CPU | `kernels` |
 //! | measure it | [`metrics`], [`handlers::Measure`] and [`handlers::Validate`] |
 //! | log | [`loggers`] and [`handlers::Log`] |
@@ -60,20 +62,21 @@ pub use firebox_engine::{
 #[cfg(feature = "burn")]
 #[doc(inline)]
 pub use firebox_kernels as kernels;
-pub use firebox_learner::{Learner, Schedule, schedule};
+pub use firebox_learner::{Group, Learner, MixedPrecision, Schedule, schedule};
 
 #[doc(inline)]
 pub use {
     firebox_checkpoint as checkpoint, firebox_dist as dist, firebox_dump as dump,
-    firebox_events as events, firebox_handlers as handlers, firebox_loggers as loggers,
-    firebox_metrics as metrics, firebox_profile as profile,
+    firebox_events as events, firebox_fit as fit, firebox_handlers as handlers,
+    firebox_loggers as loggers, firebox_metrics as metrics, firebox_pretrained as pretrained,
+    firebox_profile as profile,
 };
 
 /// Data for real jobs.
 pub mod data {
     pub use firebox_data::{
-        Corpus, DataStream, Document, Draw, Packed, Split, StreamLoader, StreamMonitor, Subset,
-        Table, TableFormat, Tokenizer,
+        Corpus, DataStream, Document, Draw, Labels, Packed, Split, StreamLoader, StreamMonitor,
+        Subset, Table, TableFormat, Tokenizer,
     };
 }
 
@@ -88,8 +91,9 @@ pub mod prelude {
     pub use firebox_events::builtin::{
         COMPLETED, DATA_EXHAUSTED, EPOCH_COMPLETED, EPOCH_STARTED, ERROR, GET_BATCH_COMPLETED,
         GET_BATCH_STARTED, INTERRUPT, ITERATION_COMPLETED, ITERATION_STARTED, SNAPSHOT_STARTED,
-        STARTED, TERMINATE, TERMINATE_EPOCH,
+        STARTED, TERMINATE, TERMINATE_EPOCH, UPDATE_COMPLETED,
     };
+    pub use firebox_fit::Fit;
     pub use firebox_handlers::{
         Checkpoint, Dump, EarlyStopping, EpochOutputs, HistogramMonitor, LearningRateMonitor, Log,
         Measure, NonFinite, NormMonitor, Optimize, Outputs, Profile, Progress, RateCurve,
@@ -97,5 +101,6 @@ pub mod prelude {
         TimeLimit, Timer, VALIDATION_COMPLETED, VALIDATION_STARTED, Validate, supervised_evaluator,
         supervised_trainer, trainer,
     };
-    pub use firebox_learner::{Learner, Schedule, schedule};
+    pub use firebox_learner::{Group, Learner, MixedPrecision, Schedule, schedule};
+    pub use firebox_pretrained::Pretrained;
 }

@@ -26,4 +26,8 @@ pages!(
 mod readme {}
 
 #[cfg(feature = "flex")]
-pages!(kernels);
+pages!(fit, kernels);
+
+#[cfg(feature = "flex")]
+#[doc = include_str!("../../../docs/fine-tuning.md")]
+mod fine_tuning {}

@@ -26,8 +26,9 @@ macro_rules! names {
         mod globs {
             pub(super) use ::$burn::{module::*, nn::*, optim::*, prelude::*};
             pub(super) use ::firebox::{
-                checkpoint::*, data::*, dist::*, dump::*, events::*, handlers::*, kernels::*,
-                loggers::*, metrics::*, prelude::*, profile::*, schedule::*, $burn::*, *,
+                checkpoint::*, data::*, dist::*, dump::*, events::*, fit::*, handlers::*, kernels::*,
+                loggers::*, metrics::*, prelude::*, pretrained::*,
+                profile::*, schedule::*, $burn::*, *,
             };
         }
     };

@@ -5,6 +5,7 @@
 mod averaging;
 mod events;
 mod failures;
+mod fitting;
 #[path = "../../../crates/firebox-dist/tests/dist/launch.rs"]
 mod launch;
 mod line;
