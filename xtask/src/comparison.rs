@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 
 /// A strict comparison of targets with one baseline.
+#[derive(Clone)]
 pub(crate) struct Comparison {
     pub(crate) firebox: PathBuf,
     pub(crate) baseline: PathBuf,

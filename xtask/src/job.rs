@@ -3,10 +3,10 @@
 use std::ffi::OsString;
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{CommandFactory, Parser, ValueEnum};
 
-use crate::cargo::{Build, Profile};
+use crate::cargo::{Build, DATA_FEATURES, Profile};
 use crate::process::{quiet_mesa, require};
 
 /// All words after the task's name. clap cannot pick some options from among unknown ones.
@@ -73,6 +73,15 @@ impl Launch {
     /// Its name is that of its feature.
     pub(crate) fn backend(&self) -> String {
         self.backend.to_possible_value().unwrap_or_default().get_name().into()
+    }
+
+    /// Like [`job`](Self::job), for an example that reads all kinds of data on Burn's default device.
+    pub(crate) fn job_on_data(&self, example: &str) -> Result<Command> {
+        let backend = self.backend();
+        ensure!(!backend.starts_with("burn021"), "this job is written for Burn 0.22 only");
+        let mut job = self.job(example, DATA_FEATURES)?;
+        job.env("BURN_DEVICE", backend);
+        Ok(job)
     }
 
     /// Builds `example` with the backend and `features`, and returns the command that runs it.

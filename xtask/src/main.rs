@@ -6,6 +6,7 @@ mod ci;
 mod comparison;
 mod compat;
 mod conformance;
+mod finetune;
 mod interop;
 mod job;
 mod lint;
@@ -30,6 +31,7 @@ use clap::Parser;
 enum Task {
     Train(train::Train),
     Pretrain(pretrain::Pretrain),
+    Finetune(finetune::Finetune),
     Test(test::Test),
     Lint(lint::Lint),
     Ci(ci::Ci),
@@ -45,6 +47,7 @@ fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Train(task) => task.run(),
         Task::Pretrain(task) => task.run(),
+        Task::Finetune(task) => task.run(),
         Task::Test(task) => task.run(),
         Task::Lint(task) => task.run(),
         Task::Ci(task) => task.run(),

@@ -96,7 +96,7 @@ fn try_out(folder: &Path, dependency: &str, source: &[&str]) -> Result<()> {
 
     cargo_in(folder).args(["install", "--debug", "--root"]).arg(folder).args(source).run()?;
     let mut firebox = Command::new(folder.join("bin/firebox"));
-    let listing = firebox.arg("checkpoint").arg(project.join("runs/sine")).read()?;
+    let listing = firebox.arg("checkpoint").arg(project.join("runs/sine/checkpoints")).read()?;
     ensure!(listing.contains("checkpoint-"), "the program found no checkpoint:\n{listing}");
     Ok(())
 }

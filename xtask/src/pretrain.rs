@@ -1,6 +1,5 @@
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
-use crate::cargo::DATA_FEATURES;
 use crate::job::Words;
 use crate::process::Run;
 
@@ -13,9 +12,6 @@ pub(crate) struct Pretrain {
 
 impl Pretrain {
     pub(crate) fn run(self) -> Result<()> {
-        let launch = self.words.launch();
-        let backend = launch.backend();
-        ensure!(!backend.starts_with("burn021"), "this job is written for Burn 0.22 only");
-        launch.job("pretrain", DATA_FEATURES)?.env("BURN_DEVICE", backend).hand_over()
+        self.words.launch().job_on_data("pretrain")?.hand_over()
     }
 }

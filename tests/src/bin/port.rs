@@ -19,7 +19,7 @@ const WIDTH: usize = 32;
 /// Runs the port of a PyTorch model on that model's weights and input, and dumps it.
 #[derive(Parser)]
 struct Options {
-    /// The file that reference.py wrote.
+    /// The folder that reference.py wrote into.
     reference: PathBuf,
     /// The folder for the dumps.
     out: PathBuf,
@@ -80,23 +80,11 @@ impl Net {
     }
 }
 
-fn load_weights(model: &mut BurnModel<Net>, reference: &Side) -> Result<()> {
-    let mut weights = model.weights()?;
-    for (path, weight) in &mut weights {
-        let theirs = path.replace(".gamma", ".weight").replace(".beta", ".bias");
-        *weight = model.backend().upload(&reference.load(&format!("param__{theirs}"))?)?;
-        if path.ends_with(".weight") && path != "embed.weight" {
-            *weight = weight.to_tensor::<2, Float>()?.transpose().into();
-        }
-    }
-    model.replace_weights(weights)
-}
-
 fn dump(net: Net, options: &Options) -> Result<()> {
-    let reference = Side::open(&options.reference)?;
     let mut model = BurnModel::new(net, SgdConfig::new().init())?;
-    load_weights(&mut model, &reference)?;
-    let tokens = model.backend().upload(&reference.load("tokens")?)?.to_tensor::<2, Int>()?;
+    Pretrained::open(options.reference.join("weights.pt"))?.load_into(&mut model)?;
+    let tokens = Side::open(options.reference.join("dump.pt"))?.load("tokens")?;
+    let tokens = model.backend().upload(&tokens)?.to_tensor::<2, Int>()?;
 
     let dumper = Dumper::new(model.backend().clone(), DumpConfig::in_dir(&options.out))?;
     dumper.dump_weights("", &model)?;

@@ -4,12 +4,16 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "tests")]
 
 mod digits_file;
+#[cfg(all(unix, feature = "tokenizers"))]
+mod fine_tuning;
 #[cfg(unix)]
 mod killing;
 mod other_examples;
 mod pretraining;
 #[cfg(feature = "mpi")]
 mod ranks;
+#[cfg(all(unix, feature = "tokenizers"))]
+mod tiny_bert;
 mod training;
 
 use std::path::{Path, PathBuf};

@@ -36,5 +36,10 @@ fn the_other_pages_show_fragments_that_compile() {
     let docs = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs")).unwrap();
     let others = docs.map(|page| page.unwrap().path()).filter(|page| !page.ends_with("porting.md"));
     let pages = String::from_iter(others.map(|page| fs::read_to_string(page).unwrap()));
-    assert_blocks_are_in(include_str!("fragments.rs"), &pages, RUST);
+    let source = concat!(
+        include_str!("fragments.rs"),
+        include_str!("../../../crates/firebox/examples/finetune/main.rs"),
+        include_str!("../../../crates/firebox/examples/finetune/names.rs"),
+    );
+    assert_blocks_are_in(source, &pages, RUST);
 }

@@ -52,4 +52,6 @@ def dump(model: nn.Module, tokens: Tensor, path: str) -> None:
 
 if __name__ == "__main__":
     torch.manual_seed(0)
-    dump(Net(), torch.randint(WORDS, (4, 12)), sys.argv[1])
+    net = Net()
+    torch.save(net.state_dict(), f"{sys.argv[1]}/weights.pt")
+    dump(net, torch.randint(WORDS, (4, 12)), f"{sys.argv[1]}/dump.pt")

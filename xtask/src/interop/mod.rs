@@ -1,4 +1,5 @@
 mod etdump;
+mod finetune;
 mod loggers;
 mod pytorch;
 
@@ -20,6 +21,9 @@ enum Check {
     Pytorch,
     /// ExecuTorch's Inspector reads a profile of the main job.
     Etdump,
+    /// A real BERT is fine-tuned as PyTorch does it, and transformers and PEFT open the exports.
+    /// It downloads the model, and needs Debian's `fortunes`.
+    Finetune,
 }
 
 impl Interop {
@@ -29,6 +33,7 @@ impl Interop {
             Check::Loggers => loggers::run(),
             Check::Pytorch => pytorch::run(),
             Check::Etdump => etdump::run(),
+            Check::Finetune => finetune::run(),
         })
     }
 }

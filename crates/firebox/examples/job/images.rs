@@ -9,8 +9,9 @@ use firebox::data::TableFormat;
 use firebox::{Context, Error, Result, bail, ensure};
 use flate2::read::GzDecoder;
 use serde::Deserialize;
+use sha2::{Digest, Sha256};
 
-use super::{DataSet, Options, sha256};
+use super::{DataSet, Options};
 
 pub const CLASSES: usize = 10;
 
@@ -158,4 +159,9 @@ fn read_all(file: impl Read) -> Result<Vec<u8>> {
     file.take(MOST_FILE_BYTES + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= MOST_FILE_BYTES, "it holds more than {MOST_FILE_BYTES} bytes");
     Ok(bytes)
+}
+
+fn sha256<'a>(parts: impl Iterator<Item = &'a [u8]>) -> String {
+    let digest = parts.fold(Sha256::new(), Sha256::chain_update).finalize();
+    digest.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -3,7 +3,7 @@ use burn::nn::loss::CrossEntropyLossConfig;
 use burn::nn::{Embedding, EmbeddingConfig, LayerNorm, LayerNormConfig, Linear, LinearConfig};
 use burn::prelude::*;
 use firebox::data::Packed;
-use firebox::kernels::{AttentionMask, Fast, FastAttention, FastLoss, activation::gelu};
+use firebox::kernels::{AttentionMask, Fast, FastAttention, FastLoss, gelu};
 
 pub(crate) const CONTEXT: usize = 64;
 const WIDTH: usize = 64;

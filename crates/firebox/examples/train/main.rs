@@ -24,7 +24,7 @@ fn main() -> ExitCode {
     job::main(train)
 }
 
-fn train(options: &Options, images: Images) -> Result<ExitCode> {
+fn train(options: &Options, images: Images) -> Result<()> {
     let device = open(&options.backend)?;
     let training_device = device.clone().autodiff();
 
@@ -38,9 +38,8 @@ fn train(options: &Options, images: Images) -> Result<ExitCode> {
         loader(InMemDataset::new(images.train), batcher, options.batch_size(), &training_device);
     let test = loader(InMemDataset::new(images.test), batcher, 256, &device);
 
-    let evaluator = supervised_evaluator(learner.eval(), classify);
-    let trainer = supervised_trainer(learner, classify)?;
-    job::run(options, (trainer, train.labelled(images.fingerprint)), (evaluator, test))
+    let fit = Fit::new(learner, classify, &options.out);
+    job::run(options, fit, train.labelled(images.fingerprint), test)
 }
 
 /// The step: the loss, the prediction and the target.

@@ -4,8 +4,7 @@ use burn::nn::{
     BatchNorm, BatchNormConfig, Dropout, DropoutConfig, Linear, LinearConfig, PaddingConfig2d,
 };
 use burn::prelude::*;
-use firebox::kernels::Fast;
-use firebox::kernels::activation::relu;
+use firebox::kernels::{Fast, relu};
 
 use crate::job::{CLASSES, Network};
 

@@ -37,11 +37,7 @@ fn main() -> ExitCode {
     })
 }
 
-fn train<B: AutodiffBackend>(
-    device: B::Device,
-    options: &Options,
-    images: Images,
-) -> Result<ExitCode> {
+fn train<B: AutodiffBackend>(device: B::Device, options: &Options, images: Images) -> Result<()> {
     B::seed(&device, options.seed);
     let network = Classifier::<B>::new(options.model, images.side, &device);
     let model = BurnModel::new(network, AdamConfig::new().init())?;
@@ -51,12 +47,12 @@ fn train<B: AutodiffBackend>(
     let train = loader(InMemDataset::new(images.train), batcher, options.batch_size(), &device);
     let test = loader(InMemDataset::new(images.test), batcher, 256, &device);
 
-    let evaluator = supervised_evaluator(learner.eval(), classify::<B::InnerBackend>);
-    let trainer = supervised_trainer(learner, |network, batch| {
-        let (loss, logits, labels) = classify::<B>(network, batch);
+    let step = |network: &Classifier<B>, batch: &Batch<B>| {
+        let (loss, logits, labels) = classify(network, batch);
         (loss, logits.inner(), labels.inner())
-    })?;
-    job::run(options, (trainer, train.labelled(images.fingerprint)), (evaluator, test))
+    };
+    let fit = Fit::with_steps(learner, step, classify::<B::InnerBackend>, &options.out);
+    job::run(options, fit, train.labelled(images.fingerprint), test)
 }
 
 /// The step: the loss, the prediction and the target.
