@@ -46,7 +46,6 @@ impl<M: Model + 'static, T, V: 'static> Fitted<M, T, V> {
     }
 
     /// The engine as the run left it, with the last metrics and the learner.
-    #[expect(clippy::type_complexity, reason = "an alias would hide the engine from the docs")]
     pub fn engine(&self) -> &Engine<'static, M::Backend, Learner<M>, T, Supervised<TensorOf<M>>> {
         &self.trainer
     }

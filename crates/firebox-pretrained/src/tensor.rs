@@ -12,7 +12,8 @@ pub(crate) fn converted(tensor: HostTensor, dtype: DType) -> HostTensor {
     if tensor.dtype() == dtype {
         return tensor;
     }
-    late::tensor(dtype, &tensor.shape().to_vec(), move || {
+    let shape = tensor.shape().to_vec();
+    late::tensor(dtype, &shape, move || {
         let (source, mut numbers) = (fetch(&tensor)?, Vec::new());
         let mut bytes = Vec::with_capacity(source.len() * dtype.size());
         for block in source.bytes().chunks(BLOCK * source.dtype().size()) {

@@ -53,7 +53,11 @@ pub(crate) fn write(folder: &Path) {
     let mut row = |row: usize| {
         let (label, topical) = TOPICS[row % TOPICS.len()];
         let word = |place: usize| {
-            if place % 2 == 0 { topical[random.below(4)] } else { FILLERS[random.below(6)] }
+            if place.is_multiple_of(2) {
+                topical[random.below(4)]
+            } else {
+                FILLERS[random.below(6)]
+            }
         };
         (Vec::from_iter((0..3 + row % 11).map(word)).join(" "), label)
     };

@@ -1,4 +1,4 @@
-"""Opens what the fine-tuning job has exported with transformers and PEFT, and checks its figures."""
+"""Opens the exports of the fine-tuning job with transformers and PEFT, and checks its figures."""
 
 import csv
 import json

@@ -35,7 +35,9 @@ def fine_tune(start: Path, rows: list[dict[str, str]]) -> list[float]:
         for _ in range(ACCUMULATED):
             batch = next(batches)
             texts = [row["text"] for row in batch]
-            inputs = tokenizer(texts, padding=True, truncation=True, max_length=48, return_tensors="pt")
+            inputs = tokenizer(
+                texts, padding=True, truncation=True, max_length=48, return_tensors="pt"
+            )
             labels = torch.tensor([model.config.label2id[row["label"]] for row in batch])
             loss = model(**inputs, labels=labels).loss
             (loss / ACCUMULATED).backward()

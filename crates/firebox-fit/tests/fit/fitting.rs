@@ -109,7 +109,8 @@ fn an_interrupt_is_an_error_and_the_same_call_goes_on_to_the_same_model() -> Res
         let mut fit = fit(folder).checkpoint_every(4).validate_every(2);
         fit.engine()?.on(ITERATION_COMPLETED.once(pause_at), |cx| {
             cx.request_snapshot();
-            Ok(cx.interrupt())
+            cx.interrupt();
+            Ok(())
         })?;
         fit.run(level(4.0).shuffle(), Limit::updates(15))
     };

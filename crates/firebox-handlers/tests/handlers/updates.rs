@@ -21,7 +21,8 @@ fn a_limit_and_an_event_count_updates_also_those_that_end_an_epoch() {
     let seen = Rc::new(RefCell::new(Vec::new()));
     let note = seen.clone();
     let handler = trainer.on(UPDATE_COMPLETED, move |cx| {
-        Ok(note.borrow_mut().push((cx.state().updates(), cx.iteration())))
+        note.borrow_mut().push((cx.state().updates(), cx.iteration()));
+        Ok(())
     });
     handler.unwrap();
     assert_eq!(trainer.run(POINTS, Limit::updates(4)).unwrap(), Outcome::Finished);
@@ -57,7 +58,10 @@ fn a_validation_comes_by_updates_and_once_at_the_end() {
         let seen = Rc::new(RefCell::new(Vec::new()));
         let note = seen.clone();
         trainer
-            .on(VALIDATION_COMPLETED, move |cx| Ok(note.borrow_mut().push(cx.state().updates())))
+            .on(VALIDATION_COMPLETED, move |cx| {
+                note.borrow_mut().push(cx.state().updates());
+                Ok(())
+            })
             .unwrap();
         trainer.run(POINTS, Limit::updates(limit)).unwrap();
         assert_eq!(*seen.borrow(), expected);
