@@ -1,9 +1,11 @@
 //! Batch norm of `[batch, channels, area]`.
 
-use crate::machine::output::in_tasks;
+use bytemuck::Pod;
+
+use crate::machine::output::{Part, in_tasks};
 use crate::machine::simd::vectorized;
-use crate::machine::threads::{self, rows_per_task};
-use crate::machine::vector::{Lanes, blocks};
+use crate::machine::threads::rows_per_task;
+use crate::machine::vector::Lanes;
 use crate::reduce;
 
 /// The layout of a tensor whose second axis has the channels.
@@ -27,46 +29,71 @@ pub struct Statistics {
 impl Planes {
     /// The statistics of a batch.
     pub fn statistics(self, x: &[f32]) -> Statistics {
-        let count = (x.len() / self.channels) as f64;
-        let moments = self.for_channels(x.len(), |channel| {
-            vectorized!(|simd| {
-                let (mut sum, mut spread) = (0.0, 0.0);
-                for plane in self.of(x, channel) {
-                    sum += f64::from(reduce::sum(simd, plane));
+        let (area, count) = (self.area, (x.len() / self.channels) as f64);
+        let planes = self.for_planes(x.len(), |first, moments| {
+            vectorized!(|simd| moments.write_each(
+                #[inline(always)]
+                |index| {
+                    let plane = self.of(x, first + index);
+                    let mean = reduce::sum(simd, plane) / area as f32;
+                    [mean, reduce::spread(simd, plane, mean)]
                 }
-                let mean = (sum / count) as f32;
-                for plane in self.of(x, channel) {
-                    spread += f64::from(reduce::spread(simd, plane, mean));
-                }
-                (mean, (spread / count) as f32)
-            })
+            ))
         });
-        let (means, variances) = moments.into_iter().unzip();
-        Statistics { means, variances }
+        let means = self.by_channel(&planes, |_, [mean, _]| mean * area as f64 / count);
+        // The spread within the planes, and that between them.
+        let variances = self.by_channel(&planes, |channel, [mean, spread]| {
+            (spread + area as f64 * (mean - means[channel]).powi(2)) / count
+        });
+        Statistics { means: rounded(means), variances: rounded(variances) }
     }
 
     /// The sum of each channel.
     pub fn sums(self, x: &[f32]) -> Vec<f32> {
-        self.for_channels(x.len(), |channel| {
-            vectorized!(|simd| {
-                let mut sum = 0.0;
-                for plane in self.of(x, channel) {
-                    sum += f64::from(reduce::sum(simd, plane));
-                }
-                sum as f32
-            })
-        })
+        let planes = self.for_planes(x.len(), |first, sums| {
+            vectorized!(|simd| sums.write_each(
+                #[inline(always)]
+                |index| [reduce::sum(simd, self.of(x, first + index))]
+            ))
+        });
+        rounded(self.by_channel(&planes, |_, [sum]| sum))
     }
 
-    fn for_channels<V: Clone + Send>(self, len: usize, of: impl Fn(usize) -> V + Sync) -> Vec<V> {
-        let tasks = blocks(self.channels, rows_per_task(len / self.channels));
-        threads::map(tasks, |channels| Vec::from_iter(channels.map(&of))).concat()
+    /// `N` figures of each plane. The planes go in the order of memory, which is faster than by channel.
+    fn for_planes<const N: usize>(
+        self,
+        len: usize,
+        write: impl Fn(usize, Part<'_, [f32; N]>) + Sync,
+    ) -> Vec<[f32; N]>
+    where
+        [f32; N]: Pod,
+    {
+        in_tasks(len / self.area, rows_per_task(self.area), write)
+    }
+
+    /// For each channel, the sum of `term` over the figures of its planes.
+    fn by_channel<const N: usize>(
+        self,
+        planes: &[[f32; N]],
+        term: impl Fn(usize, [f64; N]) -> f64,
+    ) -> Vec<f64> {
+        let mut sums = vec![0.0; self.channels];
+        for item in planes.chunks_exact(self.channels) {
+            for (channel, (sum, figures)) in sums.iter_mut().zip(item).enumerate() {
+                *sum += term(channel, figures.map(f64::from));
+            }
+        }
+        sums
     }
 
     #[inline(always)]
-    fn of(self, x: &[f32], channel: usize) -> impl Iterator<Item = &[f32]> {
-        x.chunks_exact(self.area).skip(channel).step_by(self.channels)
+    fn of(self, x: &[f32], plane: usize) -> &[f32] {
+        &x[plane * self.area..][..self.area]
     }
+}
+
+fn rounded(values: Vec<f64>) -> Vec<f32> {
+    values.into_iter().map(|value| value as f32).collect()
 }
 
 /// A norm with known statistics.
@@ -108,22 +135,26 @@ impl BatchNorm {
     /// The gradients of `gamma` and `beta`.
     pub fn parameter_gradients(&self, x: &[f32], dy: &[f32]) -> (Vec<f32>, Vec<f32>) {
         let planes = self.planes;
-        let sums = planes.for_channels(x.len(), |c| {
-            vectorized!(|simd| {
-                let (mean, mut along, mut sum) = (self.means[c], 0.0, 0.0);
-                for (x, dy) in planes.of(x, c).zip(planes.of(dy, c)) {
-                    along += f64::from(reduce::sum_of(
+        let sums = planes.for_planes(x.len(), |first, sums| {
+            vectorized!(|simd| sums.write_each(
+                #[inline(always)]
+                |index| {
+                    let plane = first + index;
+                    let (x, dy) = (planes.of(x, plane), planes.of(dy, plane));
+                    let mean = self.means[plane % planes.channels];
+                    let along = reduce::sum_of(
                         simd,
                         x.len(),
                         #[inline(always)]
                         |at| (simd.load(&x[at]) - mean) * simd.load(&dy[at]),
-                    ));
-                    sum += f64::from(reduce::sum(simd, dy));
+                    );
+                    [along, reduce::sum(simd, dy)]
                 }
-                (along as f32 * self.inverse_deviations[c], sum as f32)
-            })
+            ))
         });
-        sums.into_iter().unzip()
+        let d_gamma =
+            planes.by_channel(&sums, |c, [along, _]| along * f64::from(self.inverse_deviations[c]));
+        (rounded(d_gamma), rounded(planes.by_channel(&sums, |_, [_, sum]| sum)))
     }
 
     /// The gradient of `x`. If the statistics were the batch's own, it depends on the

@@ -1,7 +1,7 @@
 //! Convolution of `[batch, channels, height, width]`, as products with the [unfolded](Windows) input.
 //!
 //! A *unit* is one group of one image: its planes of the output depend on its planes of the input
-//! alone. Those are unfolded a few at a time, so that a product has about [`DEPTH`] terms.
+//! alone. Those are unfolded a few at a time, so that a product has about `DEPTH` terms.
 
 use std::ops::Range;
 

@@ -6,6 +6,8 @@
 //! which `RAYON_NUM_THREADS` sets, is still the limit.
 
 use std::cell::Cell;
+use std::collections::VecDeque;
+use std::iter::from_fn;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -36,16 +38,35 @@ pub(crate) fn rows_per_task(width: usize) -> usize {
 }
 
 /// Runs all tasks, in any order.
-pub(crate) fn for_each<T>(tasks: impl ExactSizeIterator<Item = T> + Send, run: impl Fn(T) + Sync) {
+///
+/// Each thread begins with its own stretch of them, so that from kernel to kernel it works on the same
+/// part of the batch, which is still in its cache. Then it helps the others from their far end.
+pub(crate) fn for_each<T: Send>(
+    mut tasks: impl ExactSizeIterator<Item = T>,
+    run: impl Fn(T) + Sync,
+) {
     let threads = tasks.len().min(count());
-    let tasks = Mutex::new(tasks);
-    let next = || tasks.lock().unwrap_or_else(PoisonError::into_inner).next();
-    on_threads(threads, &|| std::iter::from_fn(next).for_each(&run));
+    if threads <= 1 {
+        return tasks.for_each(run);
+    }
+    let stretch = |left: usize| {
+        let len = tasks.len().div_ceil(left);
+        Mutex::new(VecDeque::from_iter(tasks.by_ref().take(len)))
+    };
+    let stretches = Vec::from_iter((1..=threads).rev().map(stretch));
+    let of =
+        |thread: usize| stretches[thread % threads].lock().unwrap_or_else(PoisonError::into_inner);
+    on_threads(threads, &|own| {
+        from_fn(|| of(own).pop_front()).for_each(&run);
+        for other in own + 1..own + threads {
+            from_fn(|| of(other).pop_back()).for_each(&run);
+        }
+    });
 }
 
 /// Runs all tasks, and returns their results in order.
-pub(crate) fn map<T, V: Default + Send>(
-    tasks: impl ExactSizeIterator<Item = T> + Send,
+pub(crate) fn map<T: Send, V: Default + Send>(
+    tasks: impl ExactSizeIterator<Item = T>,
     run: impl Fn(T) -> V + Sync,
 ) -> Vec<V> {
     let mut results = Vec::from_iter((0..tasks.len()).map(|_| V::default()));
@@ -53,20 +74,21 @@ pub(crate) fn map<T, V: Default + Send>(
     results
 }
 
-fn on_threads(threads: usize, work: &(dyn Fn() + Sync)) {
-    let Some(pool) = (threads > 1).then(|| HELPERS.as_ref()).flatten() else { return work() };
+/// `work` is told the number of its thread, which for the caller is 0.
+fn on_threads(threads: usize, work: &(dyn Fn(usize) + Sync)) {
+    let Some(pool) = HELPERS.as_ref() else { return work(0) };
     let busy = AtomicUsize::new(threads - 1);
     pool.in_place_scope(|scope| {
         for _ in 1..threads {
             scope.spawn(|_| {
-                work();
+                work(pool.current_thread_index().map_or(0, |index| index + 1));
                 if !IS_AWAKE.get() {
                     rayon::spawn(stay_awake);
                 }
                 busy.fetch_sub(1, Ordering::Relaxed);
             });
         }
-        work();
+        work(0);
         // The end of the scope waits too, but asleep.
         let since = Instant::now();
         while busy.load(Ordering::Relaxed) > 0 && since.elapsed() < PATIENCE {
