@@ -1,4 +1,4 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use firebox_core::internal::near::did_you_mean;
 use firebox_core::{Result, bail, ensure, warning};
@@ -20,30 +20,23 @@ pub struct Labels {
 }
 
 impl Labels {
-    /// The distinct ones among `labels`.
+    /// The distinct ones among `labels`. It warns of one that looks like a slip.
     ///
     /// # Errors
     ///
     /// If one is empty, or there are fewer than two.
     pub fn of(labels: impl IntoIterator<Item: AsRef<str>>) -> Result<Self> {
-        let mut distinct = BTreeSet::new();
+        let mut counts = BTreeMap::new();
         for (label, row) in labels.into_iter().zip(1u64..) {
             let label = plain(label.as_ref());
             ensure!(!label.is_empty(), "row {row} has no label");
-            distinct.insert(label.to_owned());
+            *counts.entry(label).or_insert(0) += 1;
         }
-        let mut names = Vec::from_iter(distinct);
+        doubts(&counts).for_each(|doubt| warning!("{doubt}"));
+        let mut names = Vec::from_iter(counts.into_keys());
         ensure!(names.len() >= 2, "a classifier needs two labels or more, but has only {names:?}");
         let number = |name: &String| name.parse().unwrap_or(f64::INFINITY);
         names.sort_by(|a, b| number(a).total_cmp(&number(b)));
-        let mut seen = BTreeMap::new();
-        if let Some((one, other)) =
-            names.iter().find_map(|name| Some((seen.insert(name.to_lowercase(), name)?, name)))
-        {
-            warning!(
-                "the labels {one:?} and {other:?} differ only in letter case, and are two classes"
-            );
-        }
         Ok(Self { indices: names.iter().cloned().zip(0..).collect(), names })
     }
 
@@ -54,7 +47,7 @@ impl Labels {
 
     /// The number of `label`.
     pub fn index(&self, label: &str) -> Result<usize> {
-        let Some(&index) = self.indices.get(plain(label)) else {
+        let Some(&index) = self.indices.get(&plain(label)) else {
             let (count, hint) = (self.names.len(), did_you_mean(label, &self.names));
             bail!("the label {label:?} is none of the {count} that are known{hint}");
         };
@@ -70,11 +63,48 @@ impl Labels {
     }
 }
 
-/// A spreadsheet or pandas may write a whole number with a fraction of zeros.
-fn plain(label: &str) -> &str {
+/// A spreadsheet, pandas or NumPy may write the whole number 3 as `3.0`, `3,00` or `3.000e+00`.
+fn plain(label: &str) -> String {
     let label = label.trim();
-    match label.split_once(['.', ',']) {
-        Some((whole, "0" | "00")) if whole.parse::<i64>().is_ok() => whole,
-        _ => label,
+    let has_exponent = label.contains("e+") || label.contains("E+");
+    let number = label.replace(',', ".").parse::<f64>().ok().filter(|_| has_exponent);
+    match (label.split_once(['.', ',']), number) {
+        (Some((whole, "0" | "00")), _) if whole.parse::<i64>().is_ok() => whole.into(),
+        (_, Some(number)) if number.fract() == 0.0 => number.to_string(),
+        _ => label.into(),
+    }
+}
+
+/// A typing error, an `n/a` or a row of totals would each become a class of its own.
+fn doubts(counts: &BTreeMap<String, u64>) -> impl Iterator<Item = String> {
+    let mut seen = BTreeMap::new();
+    let twins =
+        counts.keys().find_map(|name| Some((seen.insert(name.to_lowercase(), name)?, name)));
+    let twins = twins.map(|(one, other)| {
+        format!("the labels {one:?} and {other:?} differ only in letter case, and are two classes")
+    });
+    let lone = Vec::from_iter(counts.keys().filter(|&name| counts[name] == 1));
+    let lone = (!lone.is_empty() && lone.len() < counts.len()).then(|| {
+        let (count, first) = (lone.len(), &lone[..lone.len().min(3)]);
+        format!(
+            "{count} of the labels stand in only one row and are classes too, such as {first:?}"
+        )
+    });
+    twins.into_iter().chain(lone)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn twins_and_lone_labels_are_doubted() {
+        let of = |counts: &[(&str, u64)]| {
+            Vec::from_iter(doubts(&counts.iter().map(|&(name, n)| (name.into(), n)).collect()))
+        };
+        assert_eq!(of(&[("ham", 9), ("spam", 2)]), [""; 0]);
+        assert_eq!(of(&[("ham", 1), ("spam", 1)]), [""; 0]);
+        let [twins, lone] = of(&[("ham", 9), ("Ham", 2), ("n/a", 1)]).try_into().unwrap();
+        assert!(twins.contains(r#""Ham" and "ham""#) && lone.ends_with(r#"such as ["n/a"]"#));
     }
 }

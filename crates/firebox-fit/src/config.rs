@@ -59,7 +59,7 @@ pub fn config_from<C: Serialize + DeserializeOwned>(
     let (settings, files): (Vec<_>, Vec<_>) = arguments.iter().partition(|text| text.contains('='));
     for file in files {
         ensure!(
-            file.ends_with(".toml"),
+            file.to_ascii_lowercase().ends_with(".toml"),
             "{file:?} is neither `key=value` nor a `.toml` file; see --help"
         );
         set_from_file::<C>(&mut tree, file)

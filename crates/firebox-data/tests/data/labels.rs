@@ -5,6 +5,8 @@ fn labels_are_sorted_and_spelling_a_number_otherwise_changes_nothing() {
     let labels = Labels::of(["spam", "10", "2.0", "-1", " 2", "1.5", "ham", "10,0"]).unwrap();
     assert_eq!(labels.names(), ["-1", "1.5", "2", "10", "ham", "spam"]);
     assert_eq!(labels.index("10.00").unwrap(), 3);
+    assert_eq!(["1E+01", "2.000e+00"].map(|label| labels.index(label).unwrap()), [3, 2]);
+    assert!(["1e1", "2,000"].iter().all(|label| labels.index(label).is_err()));
     assert_eq!(labels.most_likely(&[0.0, 0.4, 0.4, 0.2, 0.0, 0.0]), Some("1.5"));
     assert_eq!(labels.most_likely(&[1.0]), None);
 }

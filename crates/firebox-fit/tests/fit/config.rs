@@ -37,7 +37,7 @@ enum Schedule {
 
 fn read(file: &str, arguments: &[&str]) -> Result<Job> {
     let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("job.toml");
+    let path = folder.path().join("job.TOML");
     std::fs::write(&path, file).unwrap();
     let defaults = Job { optimizer: Optimizer { rate: 0.1, nesterov: true }, ..Job::default() };
     config_from(defaults, arguments.iter().map(PathBuf::from).chain([path]))
@@ -76,7 +76,7 @@ fn a_mistake_is_named() {
         ("", "optimizer.rat=1", "did you mean `optimizer.rate`"),
         ("", "seed.low=1", "there is no key `seed.low`"),
         ("", "quux=1", "there is no key `quux`; --help lists them"),
-        ("[optimizer]\nnestrov = true", "seed=1", "job.toml: there is no key `optimizer.nestrov`"),
+        ("[optimizer]\nnestrov = true", "seed=1", "job.TOML: there is no key `optimizer.nestrov`"),
         ("seed = ", "seed=1", "line 1"),
         ("", "seed=-1", "`seed` cannot be -1: invalid value"),
         ("", "seed=1,5", r#"`seed` cannot be "1,5""#),
