@@ -3,6 +3,7 @@
 pub mod devices;
 pub mod engine_cases;
 pub mod metric_cases;
+pub mod programs;
 mod tools;
 pub mod warnings;
 

@@ -20,6 +20,7 @@ pub(crate) const ALL_FEATURES: &[&str] = &[
     "burn021-wgpu",
     "mpi",
     "mlflow",
+    "wandb",
     "parquet",
     "tokenizers",
     "zstd",

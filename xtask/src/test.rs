@@ -18,10 +18,10 @@ pub(crate) struct Test {
 
 impl Test {
     pub(crate) fn run(self) -> Result<()> {
-        let usual = [&["flex", "mlflow"], DATA_FEATURES].concat();
+        let usual = [&["flex", "mlflow", "wandb"], DATA_FEATURES].concat();
         let build = Build::with(if self.all { ALL_FEATURES } else { &usual });
-        // Some tests run the examples, which cargo would not build for a chosen test.
-        build.command("build").arg("--examples").run()?;
+        // Some tests run the examples and the `firebox` program, which cargo would not build for a chosen test.
+        build.command("build").args(["--examples", "--bins"]).run()?;
         build.command("test").arg("--no-fail-fast").args(self.arguments).hand_over()
     }
 }

@@ -1,4 +1,5 @@
 use burn::tensor::{Bool, DType as BurnDType, Device, FloatDType, Int, Tensor, Transaction};
+use firebox_core::internal::digest::Digest;
 use firebox_core::operands::{self, CLIP_EPSILON, LONGEST_REPEATABLE_SUM, Lanes, sum_dtype};
 use firebox_core::{
     Backend, Context, DType, Distance, Host, HostTensor, Result, Tensor as _, ensure,
@@ -98,6 +99,23 @@ impl Backend for Burn {
 
     fn is_cpu(&self) -> bool {
         matches!(self.name, "flex" | "ndarray")
+    }
+
+    fn digest(&self, tensors: &[BurnTensor]) -> Result<Digest> {
+        #[cfg(feature = "flex")]
+        if let Some(digest) = one_pass::digest(tensors.iter().filter_map(BurnTensor::floats)) {
+            return Ok(digest);
+        }
+        let of_copy = |tensor| -> Result<_> {
+            let copy = self.read(tensor)?;
+            let floats = copy.values::<f32>();
+            Ok(floats.map_or_else(
+                |_| Digest::of(&copy),
+                |floats| firebox_cpu::digest::digest(&[&floats]),
+            ))
+        };
+        Ok(Digest::of_all(tensors.iter().map(of_copy).collect::<Result<Vec<_>>>()?)
+            .unwrap_or_default())
     }
 
     fn cast(&self, x: &BurnTensor, dtype: DType) -> Result<BurnTensor> {

@@ -5,6 +5,7 @@ use burn::optim::ModuleOptimizer;
 use burn::tensor::{FloatDType, Gradients, Tensor};
 use firebox_core::internal::freezing::Freezing;
 use firebox_core::internal::part::Part;
+use firebox_core::internal::probe::{self, Outline};
 use firebox_core::internal::ties::Ties;
 use firebox_core::internal::weights;
 use firebox_core::{
@@ -17,7 +18,7 @@ use crate::host::burn_dtype;
 use crate::lora::{self, FrozenBase, SavedBase};
 use crate::optimizer::Optimizer;
 use crate::walk::{self, Visit};
-use crate::{Burn, BurnModule, BurnTensor};
+use crate::{Burn, BurnModule, BurnTensor, parts};
 
 const OPTIMIZER: &str = "optimizer";
 
@@ -191,6 +192,10 @@ impl<M: Module> Weights for BurnModel<M> {
     fn parts(&self) -> Result<Tensors<Part>> {
         self.weights.parts()
     }
+
+    fn outline(&self) -> Outline {
+        parts::outline(self.module())
+    }
 }
 
 impl<M: Module> Model for BurnModel<M> {
@@ -214,7 +219,9 @@ impl<M: Module> Model for BurnModel<M> {
         let [len] = loss.dims();
         ensure!(len == 1, "the loss must be one number, not {len}: take their mean");
         ensure!(loss.is_tracked(), "the loss does not depend on any trainable parameter");
-        let take = TakeGradients { all: loss.backward(), by_path: Tensors::new() };
+        let mut all = loss.backward();
+        probe::with_trace(|trace| trace.take_gradients(&mut all));
+        let take = TakeGradients { all, by_path: Tensors::new() };
         let mut gradients = walk::visit(self.module(), take).by_path;
         self.ties.gather(self.backend(), &mut gradients)?;
         Ok(gradients)

@@ -1,13 +1,14 @@
-//! Accumulating, clipping and averaging on flex, in one pass over the tensors' own memory.
+//! Accumulating, clipping, averaging and hashing on flex, in one pass over the tensors' own memory.
 //!
-//! Each function gives the bits of the tensor operations that its caller would otherwise use, or `None`
-//! if the tensors are not `f32` or `f64` on flex.
+//! Each sum and product has the bits of the tensor operations that its caller would otherwise use. Each
+//! function gives `None` if the tensors are not `f32` or `f64` on flex.
 
 use std::sync::LazyLock;
 
 use burn::backend::Flex;
 use burn::backend::flex::FlexTensor;
 use burn::tensor::{DType, Device, Element, Tensor, TensorData};
+use firebox_core::internal::digest::Digest;
 use firebox_cpu::update::{self, Float};
 
 /// `a x + b y`.
@@ -48,6 +49,15 @@ pub(crate) fn folded_squares(pieces: &[Tensor<1>]) -> Option<Vec<Tensor<1>>> {
         DType::F32 => fold_all(&pieces, (*FOLD_LIKE_FLEX)?),
         _ => fold_all::<f64>(&pieces, update::folded_squares::<_, 1>),
     }
+}
+
+/// That of `tensors`, if all are `f32`.
+pub(crate) fn digest(tensors: impl Iterator<Item = Tensor<1>>) -> Option<Digest> {
+    let in_order = |x: FlexTensor| if x.is_contiguous() { x } else { x.to_contiguous() };
+    let of_f32 = |x: Tensor<1>| primitive(&x).filter(|_| x.dtype() == DType::F32).map(in_order);
+    let tensors = tensors.map(of_f32).collect::<Option<Vec<_>>>()?;
+    let slices = tensors.iter().map(FlexTensor::as_slice).collect::<Option<Vec<_>>>()?;
+    Some(firebox_cpu::digest::digest(&slices))
 }
 
 type Fold<T> = fn(&[&[T]]) -> Vec<Vec<T>>;

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use burn::module::{Module, ModuleVisitor, Param};
+use burn::module::{Flag, Module, ModuleVisitor, Param};
 use burn::tensor::{Bool, Int, Tensor};
 use firebox_core::Tensors;
 use firebox_core::internal::part::{FACTORS, Part, PartList, is_factor};
+use firebox_core::internal::path::Path;
+use firebox_core::internal::probe::Outline;
 
 use crate::walk::{self, Change};
 
@@ -18,6 +20,30 @@ pub(crate) fn of(module: &impl Module) -> Tensors<Part> {
         parts.entry(path).or_default().adapter_scale = Some(scale);
     }
     parts
+}
+
+pub(crate) fn outline(module: &impl Module) -> Outline {
+    struct Addresses(Path, Vec<(String, u64, usize)>);
+    impl ModuleVisitor for Addresses {
+        fn enter_module(&mut self, name: &str, _: &str) {
+            self.0.push(name);
+        }
+
+        fn exit_module(&mut self, _: &str, _: &str) {
+            self.0.pop();
+        }
+
+        fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
+            self.1.push((self.0.as_str().into(), param.id.val(), std::ptr::from_ref(param).addr()));
+        }
+
+        fn visit_flag(&mut self, flag: &Param<Flag>) {
+            self.1.push((self.0.as_str().into(), flag.id.val(), std::ptr::from_ref(flag).addr()));
+        }
+    }
+    let mut addresses = Addresses(Path::default(), Vec::new());
+    module.visit(&mut addresses);
+    Outline { parameters: addresses.1, debug_text: format!("{module:#?}") }
 }
 
 /// A visitor is not shown an adapter's scale. But with a weight of 0 and factors of 1, merging gives it.

@@ -1,7 +1,9 @@
-//! The writing side, for the `Checkpoint` attachment. It is no part of the public API.
+//! What the `Checkpoint` attachment and the `firebox` program need. It is no part of the public API.
 
+pub use crate::history::{find_run_folder, is_run_folder, select_before};
 pub use crate::snapshot::{Snapshot, USER};
 pub use crate::store::Store;
+pub use crate::weights::best_weights;
 use crate::{Goal, Score, Summary};
 
 /// A summary with only its counters set.
@@ -13,4 +15,3 @@ pub fn summary(iteration: u64, epoch: u64) -> Summary {
 pub fn score(metric: &str, goal: Goal, value: f64, basis: Option<&str>) -> Score {
     Score { basis: basis.map(Into::into), ..Score::new(metric, goal, value) }
 }
-pub use crate::weights::best_weights;

@@ -21,6 +21,7 @@
 
 mod fault;
 mod format;
+mod history;
 #[doc(hidden)]
 pub mod internal;
 mod names;

@@ -8,11 +8,13 @@ use crate::{Score, Summary};
 pub(crate) struct Retention {
     pub(crate) last: usize,
     pub(crate) best: usize,
+    /// No iteration is to be further from a checkpoint than its age divided by this.
+    pub(crate) milestones: Option<u64>,
 }
 
 impl Default for Retention {
     fn default() -> Self {
-        Self { last: 2, best: usize::MAX }
+        Self { last: 2, best: usize::MAX, milestones: None }
     }
 }
 
@@ -27,7 +29,25 @@ impl Retention {
         for index in newest_first.take(self.last).chain(best) {
             keeps[index] = true;
         }
+        if let Some(density) = self.milestones {
+            keep_milestones(all, density, &mut keeps);
+        }
         keeps
+    }
+}
+
+/// A checkpoint goes once the gap that it leaves is small for its age. Gaps only age, so one that was
+/// small enough stays so.
+fn keep_milestones(all: &[&Summary], density: u64, keeps: &mut [bool]) {
+    let newest = all.last().map_or(0, |summary| summary.iteration);
+    let mut before = None;
+    for index in (0..all.len()).filter(|&index| successor(all, index).is_none()) {
+        let after = all.get(index + 1).map_or(newest, |next| next.iteration);
+        let is_small = |gap: u64| gap.saturating_mul(density) <= newest.saturating_sub(after);
+        keeps[index] |= !before.is_some_and(|before| is_small(after.saturating_sub(before)));
+        if keeps[index] {
+            before = Some(all[index].iteration);
+        }
     }
 }
 
@@ -68,7 +88,8 @@ mod tests {
             ..Summary::new(iteration, 1)
         };
         let all: Vec<_> = saves.iter().map(summary).collect();
-        let keeps = Retention { last, best }.keeps(&all.iter().collect::<Vec<_>>());
+        let keeps =
+            Retention { last, best, milestones: None }.keeps(&all.iter().collect::<Vec<_>>());
         assert_eq!(
             keeps.iter().map(|&keep| if keep { 'k' } else { '.' }).collect::<String>(),
             kept
@@ -94,13 +115,39 @@ mod tests {
     }
 
     #[test]
+    fn milestones_thin_out_with_age_and_leave_no_iteration_far_from_one() {
+        for density in [1, 4] {
+            let retention = Retention { last: 1, best: 1, milestones: Some(density) };
+            let mut all = Vec::new();
+            for now in (0..=100_000).step_by(10) {
+                all.push(Summary::new(now, 1));
+                let mut keeps = retention.keeps(&Vec::from_iter(&all)).into_iter();
+                all.retain(|_| keeps.next() == Some(true));
+                for pair in all.windows(2) {
+                    let (gap, age) =
+                        (pair[1].iteration - pair[0].iteration, now - pair[1].iteration);
+                    assert!(gap <= 10.max(age / density), "{gap} at the age of {age}");
+                }
+                // 10,000 saves are four factors of ten.
+                assert!(
+                    all[0].iteration == 0 && all.len() as u64 <= 4 * (3 * density + 4),
+                    "{all:?}"
+                );
+            }
+        }
+    }
+
+    #[test]
     fn another_metric_does_not_evict_the_best_by_the_old_one() {
         let scored = |iteration, metric, value| Summary {
             score: Some(Score::new(metric, Goal::Maximize, value)),
             ..Summary::new(iteration, 1)
         };
         let all = [&scored(1, "f1", 0.1), &scored(2, "auc", 0.2), &scored(3, "auc", 0.3)];
-        assert_eq!(Retention { last: 1, best: 1 }.keeps(&all), [true, false, true]);
+        assert_eq!(
+            Retention { last: 1, best: 1, milestones: None }.keeps(&all),
+            [true, false, true]
+        );
         assert_eq!(ranking(&all), [2, 1]);
     }
 }

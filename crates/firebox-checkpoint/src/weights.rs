@@ -4,6 +4,7 @@ use std::path::Path;
 
 use firebox_core::internal::file::Draft;
 use firebox_core::internal::late::{fetch_all, settle};
+use firebox_core::internal::probe::is_replay;
 use firebox_core::internal::run::unique_id;
 use firebox_core::internal::safetensors::{self, TensorFile};
 use firebox_core::{Context, HostTensor, Result, Tensors, Weights, ensure};
@@ -64,7 +65,11 @@ pub fn read_weights_into(path: impl AsRef<Path>, model: &mut impl Weights) -> Re
 }
 
 /// Writes a safetensors file. What was at `path` is replaced only once the new file is whole.
+/// Under `firebox replay` nothing is written.
 pub fn write_weights(path: impl AsRef<Path>, weights: &Tensors<HostTensor>) -> Result<()> {
+    if is_replay() {
+        return Ok(());
+    }
     let path = path.as_ref();
     let draft = path.with_file_name(format!("{SCRATCH}{}", unique_id()));
     Draft::write(draft, |out| safetensors::write(out, weights, HashMap::new(), |_, _| {}))

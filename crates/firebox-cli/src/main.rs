@@ -3,10 +3,13 @@
 // These macros panic if their stream is closed or full.
 #![warn(clippy::print_stderr, clippy::print_stdout)]
 
+mod bisect;
 mod checkpoint;
 mod compare;
 mod output;
 mod profile;
+mod replay;
+mod wording;
 
 use std::io;
 use std::process::ExitCode;
@@ -15,10 +18,12 @@ use clap::Parser;
 
 use crate::output::{Output, TROUBLE, complain};
 
-/// Compares tensor dumps, reads profiles and verifies checkpoints.
+/// Shows, sweeps and replays runs, compares their tensors, and reads their profiles and checkpoints.
 #[derive(Debug, Parser)]
 #[command(name = "firebox", version)]
 enum Command {
+    Replay(replay::Replay),
+    Bisect(bisect::Bisect),
     Compare(compare::Compare),
     Profile(profile::Profile),
     Checkpoint(checkpoint::Checkpoint),
@@ -27,6 +32,8 @@ enum Command {
 fn main() -> ExitCode {
     let mut out = Output(io::stdout().lock());
     let result = match Command::parse() {
+        Command::Replay(command) => command.run(&mut out),
+        Command::Bisect(command) => command.run(&mut out),
         Command::Compare(command) => command.run(&mut out),
         Command::Profile(command) => command.run(&mut out),
         Command::Checkpoint(command) => command.run(&mut out),

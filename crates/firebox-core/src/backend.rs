@@ -1,5 +1,6 @@
 use std::fmt::Debug;
 
+use crate::internal::digest::Digest;
 use crate::{
     Context, DType, Distance, Error, HostTensor, Result, Tensor, Tensors, operands, reference,
 };
@@ -54,6 +55,13 @@ pub trait Backend: Clone + Debug + Send + Sync + 'static {
     /// Whether tensors live in main memory, so that a read never waits for a queue.
     fn is_cpu(&self) -> bool {
         false
+    }
+
+    /// The digest of tensors in main memory.
+    #[doc(hidden)]
+    fn digest(&self, tensors: &[Self::Tensor]) -> Result<Digest> {
+        let each = tensors.iter().map(|tensor| Ok(Digest::of(&self.read(tensor)?)));
+        Ok(Digest::of_all(each.collect::<Result<Vec<_>>>()?).unwrap_or_default())
     }
 
     /// The float tensor `x`, rounded to another float type.

@@ -2,6 +2,7 @@ use std::collections::BTreeSet;
 
 use crate::internal::chunks::chunks;
 use crate::internal::part::Part;
+use crate::internal::probe::Outline;
 use crate::{Backend, DType, HostTensor, Persist, Result, Tensors, bail, ensure, operands};
 
 /// The tensor type of a [`Weights`] or a [`Model`].
@@ -56,6 +57,12 @@ pub trait Weights {
             (path, part)
         };
         Ok(self.weights()?.into_keys().map(part).collect())
+    }
+
+    /// What a replay needs to name the layers of [`module`](Self::module). By default that is nothing.
+    #[doc(hidden)]
+    fn outline(&self) -> Outline {
+        Outline::default()
     }
 }
 

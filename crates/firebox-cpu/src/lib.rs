@@ -15,6 +15,7 @@ pub mod attention;
 pub mod batch_norm;
 pub mod conv;
 pub mod cross_entropy;
+pub mod digest;
 pub mod dropout;
 pub mod embedding;
 pub mod layer_norm;

@@ -64,6 +64,12 @@ pub trait Dataset: Send + Sync + 'static {
     fn repeats(&self) -> bool {
         true
     }
+
+    /// Says where people find the item at `index`.
+    #[doc(hidden)]
+    fn place(&self, index: usize) -> String {
+        index.to_string()
+    }
 }
 
 impl<I: Clone + Send + Sync + 'static> Dataset for Vec<I> {
@@ -99,6 +105,10 @@ impl<D: Dataset + ?Sized> Dataset for Arc<D> {
 
     fn repeats(&self) -> bool {
         (**self).repeats()
+    }
+
+    fn place(&self, index: usize) -> String {
+        (**self).place(index)
     }
 }
 

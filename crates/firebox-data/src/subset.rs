@@ -52,6 +52,10 @@ impl<I: 'static> Dataset for Subset<I> {
     fn repeats(&self) -> bool {
         self.whole.repeats()
     }
+
+    fn place(&self, index: usize) -> String {
+        self.whole.place(self.in_whole(index).unwrap_or(index))
+    }
 }
 
 impl<I> Clone for Subset<I> {

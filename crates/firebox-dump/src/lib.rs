@@ -61,6 +61,6 @@ pub use suggest::suggest_rules;
 /// What the other crates of firebox need of this one. It is no part of the public API.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::dumper::internal::attach;
+    pub use crate::dumper::internal::{attach, replay_dumper};
     pub use crate::side::late_tensors;
 }

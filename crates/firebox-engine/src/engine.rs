@@ -1,5 +1,6 @@
 use std::any::{Any, type_name};
 use std::cell::Ref;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
@@ -98,6 +99,7 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
             new_data: None,
             data_to_reopen: None,
             identity: None,
+            hyperparams: BTreeMap::new(),
             trains_nothing: false,
             has_update_counter: false,
         };
@@ -190,6 +192,7 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
         let is_free = attachments(&self.handlers).all(|other| *other.name != name);
         ensure!(is_free, "this engine already has an attachment named `{name}`");
         attachment.bind(&self.parts.run.backend).context(|| format!("cannot attach `{name}`"))?;
+        attachment.attach_companions(self)?;
         let id = self.add(
             &trigger,
             stage,

@@ -1,6 +1,7 @@
 //! What the stock attachments need of an engine. It is no part of the public API.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
 use firebox_core::Backend;
@@ -88,6 +89,18 @@ pub fn set_run_identity<B, U, T, O>(cx: &mut Cx<'_, B, U, T, O>, identity: RunId
 /// Which run this is, if it has checkpoints. It is known from `Attachment::resume` or `start` on.
 pub fn run_identity<'a, B, U, T, O>(cx: &'a Cx<'_, B, U, T, O>) -> Option<&'a RunIdentity> {
     cx.run.identity.as_ref()
+}
+
+/// The run's hyper-parameters as text. Whatever logs them adds them in `Attachment::start`.
+pub fn hyperparams<'a, B, U, T, O>(
+    cx: &'a mut Cx<'_, B, U, T, O>,
+) -> &'a mut BTreeMap<String, String> {
+    &mut cx.run.hyperparams
+}
+
+/// Describes the data that the run is on, with its batches and their order.
+pub fn describe_data(state: &State) -> &str {
+    &state.data
 }
 
 /// Whether this call of `run` found a run that is over, and so fires no event. It is known from

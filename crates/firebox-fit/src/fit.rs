@@ -20,7 +20,7 @@ use crate::{FitMode, Stepping};
 ///
 /// By default it measures the loss, shows progress, logs to CSV and TensorBoard, stops at a NaN, and
 /// takes its ranks from the launcher. It saves checkpoints, also on a signal, and resumes from them.
-/// It keeps the one with the lowest validation loss, and returns that model.
+/// It keeps a journal, and the checkpoint with the lowest validation loss, whose model it returns.
 ///
 /// ```
 /// use firebox_core::testing::{Line, LineModel};
@@ -224,8 +224,8 @@ impl<M: Model + 'static, T: 'static, V: 'static> Fit<M, T, V> {
         Self { trainer: self.trainer.and_then(|trainer| trainer.with(attachment)), ..self }
     }
 
-    /// Leaves out the default of this name: `checkpoint`, `log`, `progress`, `stop on nan`,
-    /// `monitor lr`, `measure loss` or `model summary`.
+    /// Leaves out the default of this name: `checkpoint`, `journal`, `log`, `progress`,
+    /// `stop on nan`, `monitor lr`, `measure loss` or `model summary`.
     #[must_use]
     pub fn without(mut self, default: &str) -> Self {
         self.settings.left_out.push(default.into());

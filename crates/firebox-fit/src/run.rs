@@ -7,13 +7,14 @@ use std::time::Duration;
 use firebox_checkpoint::internal::best_weights;
 use firebox_checkpoint::{Goal, Saved};
 use firebox_core::internal::chunks::chunks;
+use firebox_core::internal::probe::is_replay;
 use firebox_core::{Backend, Context, Error, Model, Result, TensorOf, Weights, ensure, notice};
 use firebox_dist::Communicator;
 use firebox_engine::internal::{find_attachment, first_batch_only};
 use firebox_engine::{Attachment, Data, Handle, IntoData, Limit, Outcome};
 use firebox_handlers::{
-    Checkpoint, EarlyStopping, LearningRateMonitor, Log, Measure, Progress, StopOnNan, Supervised,
-    Validate,
+    Checkpoint, EarlyStopping, Journal, LearningRateMonitor, Log, Measure, Progress, StopOnNan,
+    Supervised, Validate,
 };
 use firebox_learner::Learner;
 use firebox_learner::internal::{broadcast, keeps_average};
@@ -27,8 +28,16 @@ use crate::{Fit, FitMode, Fitted, Interrupted, Stepping, model_summary};
 const CHECKPOINT: &str = "checkpoint";
 const LOG: &str = "log";
 const MODEL_SUMMARY: &str = "model summary";
-const DEFAULTS: [&str; 7] =
-    [CHECKPOINT, LOG, "progress", "stop on nan", "monitor lr", "measure loss", MODEL_SUMMARY];
+const DEFAULTS: [&str; 8] = [
+    CHECKPOINT,
+    "journal",
+    LOG,
+    "progress",
+    "stop on nan",
+    "monitor lr",
+    "measure loss",
+    MODEL_SUMMARY,
+];
 
 const LOG_EVERY: u64 = 10;
 /// A long epoch must not be lost whole.
@@ -96,8 +105,10 @@ impl<M: Model + 'static, T: 'static> Assembly<M, T> {
     ) -> Result<Option<Handle<Checkpoint>>> {
         self.check_settings(validation.is_some())?;
         let Settings { folder, mode, .. } = &self.settings;
-        std::fs::create_dir_all(folder)
-            .context(|| format!("cannot create {}", folder.display()))?;
+        if !is_replay() {
+            std::fs::create_dir_all(folder)
+                .context(|| format!("cannot create {}", folder.display()))?;
+        }
         let validation = validation.filter(|_| *mode != FitMode::Overfit);
         if *mode == FitMode::Overfit {
             (self.settings.goal, self.settings.patience) = (None, None);
@@ -122,10 +133,17 @@ impl<M: Model + 'static, T: 'static> Assembly<M, T> {
         }
         self.add_log()?;
         self.add_default(Progress::new())?;
-        if ranks.rank() == 0 && !self.is_left_out(MODEL_SUMMARY) {
+        if ranks.rank() == 0 && !self.is_left_out(MODEL_SUMMARY) && !is_replay() {
             notice!("{}", model_summary::describe(self.trainer.user().model())?);
         }
-        self.add_checkpoint(usual_goal)
+        let checkpoint = self.add_checkpoint(usual_goal)?;
+        match checkpoint {
+            Some(_) => self.add_default(Journal::new())?,
+            None => {
+                ensure!(!is_replay(), "this run keeps no checkpoints, so it cannot be replayed")
+            }
+        }
+        Ok(checkpoint)
     }
 
     fn check_settings(&self, has_validation: bool) -> Result<()> {

@@ -1,5 +1,6 @@
 use std::fmt;
 
+use firebox_core::internal::probe::is_replay;
 use firebox_core::{Backend, Error, Model, Persist, Result};
 use firebox_dump::Dumper;
 use firebox_engine::internal::{run_identity, trains_nothing};
@@ -9,6 +10,7 @@ use firebox_events::{
     Trigger,
 };
 use firebox_learner::Learner;
+use firebox_learner::internal::dump_prefix;
 
 use crate::Locate;
 
@@ -64,7 +66,7 @@ impl<B: Backend, U: 'static> Dump<B, U> {
     where
         M: Model<Backend = B> + 'static,
     {
-        if self.dumper.dir().is_some() {
+        if self.dumper.dir().is_some() || is_replay() {
             let prefix = if name.is_empty() { String::new() } else { format!("{name}.") };
             self.learners.push(Box::new(Watched { prefix, locate, dumped_updates: 0 }));
         }
@@ -115,6 +117,10 @@ impl<B: Backend, U, T, O> Attachment<B, U, T, O> for Dump<B, U> {
     }
 
     fn handle(&mut self, cx: &mut Cx<'_, B, U, T, O>) -> Result<()> {
+        // A replay dumps the learners itself, under the names that `watch` has given them.
+        if is_replay() {
+            return Ok(());
+        }
         let Self { dumper, learners } = self;
         learners.iter_mut().try_for_each(|learner| learner.dump_new_gradients(cx.user, dumper))?;
         if cx.event() == Some(ITERATION_STARTED) {
@@ -157,6 +163,7 @@ impl<U, M: Model> AnyLearner<M::Backend, U> for Watched<U, M> {
     fn watch(&mut self, user: &mut U, watch: bool) {
         let learner = (self.locate)(user);
         learner.watch_gradients(watch);
+        *dump_prefix(learner) = Some(self.prefix.clone());
         self.dumped_updates = learner.updates();
     }
 

@@ -1,5 +1,6 @@
 use std::fmt;
 
+use firebox_core::internal::probe;
 use firebox_core::{Backend, BoxError, Error, Model, Result, warning};
 use firebox_engine::internal::{discard_batch, offer_to_count_updates, report_updates};
 use firebox_engine::{Attachment, Cx, Engine, Outcome, Stage, Start};
@@ -8,9 +9,12 @@ use firebox_events::{
     Trigger,
 };
 use firebox_learner::Learner;
-use firebox_learner::internal::{discards_batch, share_buffers};
+use firebox_learner::internal::{
+    discards_batch, dump_prefix, share_buffers, show_open_group, show_weights,
+};
 
 use crate::ending::ends_training;
+use crate::replay::{GRADIENTS_WANTED, UPDATE_WANTED};
 use crate::stop_on_nan::{NonFinite, WEIGHTS_QUESTIONED};
 use crate::{Locate, VALIDATION_STARTED};
 
@@ -74,7 +78,7 @@ pub struct Optimize<U, M: Model> {
 impl<U, M: Model> Optimize<U, M> {
     /// For the learner that `locate` finds in the user's state.
     pub fn new(name: &str, locate: fn(&mut U) -> &mut Learner<M>) -> Self {
-        Self { name: format!("optimize {name}"), locate, reported: None }
+        Self { name: name.into(), locate, reported: None }
     }
 
     fn report_updates<B, T, O>(&mut self, cx: &mut Cx<'_, B, U, T, O>) {
@@ -87,7 +91,7 @@ impl<U, M: Model> Optimize<U, M> {
 
 impl<B: Backend, U, M: Model, T, O> Attachment<B, U, T, O> for Optimize<U, M> {
     fn name(&self) -> String {
-        self.name.clone()
+        format!("optimize {}", self.name)
     }
 
     fn trigger(&self) -> Trigger {
@@ -99,6 +103,8 @@ impl<B: Backend, U, M: Model, T, O> Attachment<B, U, T, O> for Optimize<U, M> {
             | TERMINATE
             | COMPLETED
             | WEIGHTS_QUESTIONED
+            | UPDATE_WANTED
+            | GRADIENTS_WANTED
     }
 
     fn stage(&self) -> Stage {
@@ -108,6 +114,7 @@ impl<B: Backend, U, M: Model, T, O> Attachment<B, U, T, O> for Optimize<U, M> {
     fn start(&mut self, cx: &mut Cx<'_, B, U, T, O>, _: Start) -> Result<()> {
         let (communicator, made) = (cx.communicator().clone(), (self.locate)(cx.user).updates());
         self.reported = offer_to_count_updates(cx, made).then_some(made);
+        probe::with(|probe| probe.learners += 1);
         (self.locate)(cx.user).join(communicator)
     }
 
@@ -116,6 +123,14 @@ impl<B: Backend, U, M: Model, T, O> Attachment<B, U, T, O> for Optimize<U, M> {
         let learner = (self.locate)(cx.user);
         if event == Some(ITERATION_STARTED) {
             learner.set_batch_weight(batch_size.unwrap_or(1));
+            if probe::with(|probe| probe.trace.is_some() && probe.learners > 1) == Some(true) {
+                dump_prefix(learner).get_or_insert_with(|| format!("{}.", self.name));
+            }
+            show_weights(learner);
+            return Ok(());
+        }
+        if event == Some(GRADIENTS_WANTED) {
+            show_open_group(learner);
             return Ok(());
         }
         if event == Some(ITERATION_COMPLETED) {
@@ -145,7 +160,7 @@ impl<B: Backend, U, M: Model, T, O> Attachment<B, U, T, O> for Optimize<U, M> {
     ) -> Result<()> {
         if ends_training(cx, outcome) && (self.locate)(cx.user).updates() == 0 {
             warning!(
-                "`{}` saw the run end without one update: does the step call the learner's \
+                "`optimize {}` saw the run end without one update: does the step call the learner's \
                  `optimize`, and has any batch a weight?",
                 self.name
             );

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
 use firebox_core::internal::owner::Checkpoints;
+use firebox_core::internal::probe::is_replay;
 use firebox_core::{Backend, Context, Error, Result, ensure, notice, warning};
 use firebox_engine::internal::{run_identity, trains_nothing};
 use firebox_engine::{Attachment, Cx, Outcome, Stage, Start};
@@ -132,7 +133,7 @@ impl<B: Backend, U, T, O> Attachment<B, U, T, O> for Profile<B, O> {
     }
 
     fn start(&mut self, cx: &mut Cx<'_, B, U, T, O>, start: Start) -> Result<()> {
-        if trains_nothing(cx) {
+        if trains_nothing(cx) || is_replay() {
             self.session = None;
             return Ok(());
         }

@@ -1,7 +1,7 @@
 use std::fmt;
 
 use firebox_core::{Backend, Error, Result, ensure};
-use firebox_engine::internal::all_gather;
+use firebox_engine::internal::{all_gather, run_identity};
 use firebox_engine::{Attachment, Cx, Stage, Start};
 use firebox_events::{
     COMPLETED, Counter, EPOCH_COMPLETED, Event, INTERRUPT, ITERATION_COMPLETED, SNAPSHOT_STARTED,
@@ -10,6 +10,7 @@ use firebox_events::{
 use firebox_metrics::{Input, IntoInput};
 use serde::{Deserialize, Serialize};
 
+use crate::journal::command::to_find_nan;
 use crate::{Select, VALIDATION_STARTED};
 
 /// Each `Optimize` answers with a [`NonFinite`] if its learner holds one. Snapshots keep counts of
@@ -25,6 +26,7 @@ const ITERATIONS_BETWEEN_READS: u64 = 50;
 /// the error names the first bad iteration. It also reads before each snapshot and validation and
 /// at the end of each epoch and of the run. There it checks the learners' parameters too, which an
 /// update can spoil while the loss is still finite. So no checkpoint is taken of a spoilt run.
+/// If the run has checkpoints, the error gives the command that finds the origin.
 ///
 /// ```
 /// use firebox_core::Host;
@@ -82,7 +84,7 @@ impl<B: Backend, O> StopOnNan<B, O> {
             self.read(backend)?;
         }
         if cx.communicator().size() == 1 {
-            return self.found.take().map_or(Ok(()), |found| Err(Error::new(found)));
+            return fail_if(self.found.take(), cx);
         }
         // This brings all ranks to `TERMINATE`, at no cost while all is well.
         if let Some(found) = &self.found {
@@ -99,7 +101,8 @@ impl<B: Backend, O> StopOnNan<B, O> {
         let counts = backend.read_many(&std::mem::take(&mut self.unread))?;
         for (iteration, count) in iterations.into_iter().zip(counts) {
             if self.found.is_none() && count.to_scalar()? > 0.0 {
-                self.found = Some(NonFinite { iteration, parameter: None, rank: None });
+                self.found =
+                    Some(NonFinite { iteration, parameter: None, rank: None, command: None });
             }
         }
         Ok(())
@@ -120,8 +123,14 @@ impl<B: Backend, O> StopOnNan<B, O> {
         });
         // One rank's bad output spoils the parameters of all, so it is the one to name.
         let first = all.min_by_key(|found| (found.iteration, found.parameter.is_some()));
-        first.map_or(Ok(()), |found| Err(Error::new(found)))
+        fail_if(first, cx)
     }
+}
+
+fn fail_if<B, U, T, O>(found: Option<NonFinite>, cx: &Cx<'_, B, U, T, O>) -> Result<()> {
+    let Some(found) = found else { return Ok(()) };
+    let command = run_identity(cx).map(|run| to_find_nan(&run.folder));
+    Err(Error::new(NonFinite { command, ..found }))
 }
 
 impl<B: Backend, U, T, O> Attachment<B, U, T, O> for StopOnNan<B, O> {
@@ -174,11 +183,13 @@ pub struct NonFinite {
     iteration: u64,
     parameter: Option<String>,
     rank: Option<usize>,
+    #[serde(default)]
+    command: Option<String>,
 }
 
 impl NonFinite {
     pub(crate) fn in_parameter(path: String, iteration: u64) -> Self {
-        Self { iteration, parameter: Some(path), rank: None }
+        Self { iteration, parameter: Some(path), rank: None, command: None }
     }
 
     /// The first iteration with a bad output, or else the one after which a bad parameter was found.
@@ -200,7 +211,10 @@ impl fmt::Display for NonFinite {
             Some(path) => write!(f, "`{path}` or its gradient after iteration {iteration}")?,
             None => write!(f, "the output of iteration {iteration}")?,
         }
-        self.rank.map_or(Ok(()), |rank| write!(f, " on rank {rank}"))
+        self.rank.map_or(Ok(()), |rank| write!(f, " on rank {rank}"))?;
+        self.command
+            .iter()
+            .try_for_each(|command| write!(f, "; to find its origin, run: {command}"))
     }
 }
 

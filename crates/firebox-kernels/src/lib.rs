@@ -18,6 +18,8 @@
 //! them.
 //!
 //! Results agree with Burn's to rounding, and have the same bits on any number of threads.
+//!
+//! Under `firebox replay`, each call dumps its output and the gradient of that, on any backend.
 
 // These macros panic if their stream is closed or full.
 #![warn(clippy::print_stderr, clippy::print_stdout)]
@@ -29,6 +31,7 @@ mod half;
 mod layers;
 mod recompute;
 mod traits;
+mod watch;
 
 pub use allocator::keep_freed_memory;
 pub use fallback::{Fallback, fallbacks};

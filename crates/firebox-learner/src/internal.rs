@@ -28,3 +28,18 @@ pub fn discards_batch<M: Model>(learner: &mut Learner<M>) -> bool {
 pub fn keeps_average<M: Model>(learner: &Learner<M>) -> bool {
     learner.average.is_some()
 }
+
+/// Says what the names of the learner's tensors begin with in a replay, if that is known.
+pub fn dump_prefix<M: Model>(learner: &mut Learner<M>) -> &mut Option<String> {
+    &mut learner.dump_prefix
+}
+
+/// In the iteration that is replayed, shows the weights unless that has been done.
+pub fn show_weights<M: Model>(learner: &Learner<M>) {
+    learner.show_weights();
+}
+
+/// In the iteration that is replayed, shows the gradients that still wait for their update.
+pub fn show_open_group<M: Model>(learner: &Learner<M>) {
+    learner.show_open_group();
+}

@@ -27,3 +27,8 @@ pub fn attach(loggers: &Loggers, rank: usize, run: Option<&RunIdentity>, trains_
 pub fn start(loggers: &Loggers, hyperparams: &Hyperparams) -> Result<()> {
     loggers.shared.start(hyperparams)
 }
+
+/// `hyperparams` together with those that the collection was given before its run began.
+pub fn all_hyperparams(loggers: &Loggers, hyperparams: &Hyperparams) -> Hyperparams {
+    loggers.shared.with_early_hyperparams(hyperparams)
+}

@@ -6,6 +6,7 @@ use std::{fmt, fs};
 
 use firebox_core::internal::late;
 use firebox_core::internal::part::FACTORS;
+use firebox_core::internal::probe::is_replay;
 use firebox_core::{Context, DType, HostTensor, Result, Tensors, Weights, bail, ensure};
 use firebox_dist::World;
 use serde_json::{Map, Value};
@@ -83,7 +84,7 @@ impl<W: Weights> Export<'_, W> {
         folder: &Path,
         write_weights: impl FnOnce(&Contents) -> Result<()>,
     ) -> Result<()> {
-        if World::current()?.rank() > 0 {
+        if World::current()?.rank() > 0 || is_replay() {
             return Ok(());
         }
         let write = || {

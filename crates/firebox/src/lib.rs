@@ -30,7 +30,7 @@
 //! | log | [`loggers`] and [`handlers::Log`] |
 //! | save and resume | [`handlers::Checkpoint`] and [`Persist`] |
 //! | use several processes | [`dist`] and [`Engine::with_communicator`] |
-//! | find where two runs diverge | [`dump`] |
+//! | find where two runs diverge | [`handlers::Journal`] and [`dump`] |
 //! | see where the time goes | [`profile`] and [`handlers::Profile`] |
 //!
 //! The features `flex` (default), `ndarray`, `wgpu` and `cuda` bring the modules `burn` and
@@ -95,11 +95,11 @@ pub mod prelude {
     };
     pub use firebox_fit::Fit;
     pub use firebox_handlers::{
-        Checkpoint, Dump, EarlyStopping, EpochOutputs, HistogramMonitor, LearningRateMonitor, Log,
-        Measure, NonFinite, NormMonitor, Optimize, Outputs, Profile, Progress, RateCurve,
-        RateFinder, ReduceOnPlateau, Scheduled, StopOnNan, Supervised, ThroughputMonitor,
-        TimeLimit, Timer, VALIDATION_COMPLETED, VALIDATION_STARTED, Validate, supervised_evaluator,
-        supervised_trainer, trainer,
+        Checkpoint, Dump, EarlyStopping, EpochOutputs, HistogramMonitor, Journal,
+        LearningRateMonitor, Log, Measure, NonFinite, NormMonitor, Optimize, Outputs, Profile,
+        Progress, RateCurve, RateFinder, ReduceOnPlateau, Scheduled, StopOnNan, Supervised,
+        ThroughputMonitor, TimeLimit, Timer, VALIDATION_COMPLETED, VALIDATION_STARTED, Validate,
+        supervised_evaluator, supervised_trainer, trainer,
     };
     pub use firebox_learner::{Group, Learner, MixedPrecision, Schedule, schedule};
     pub use firebox_pretrained::Pretrained;

@@ -57,6 +57,8 @@ fn check(backend: &str) {
         let (resumed, expected) = (summary(out.path()), summary(unbroken.path()));
         assert!(resumed["resumed_from"].as_u64().unwrap() > 0, "{resumed}");
         assert_eq!(table(out.path()), table(unbroken.path()), "{backend}");
+        let journal = fs::read_to_string(checkpoints.join("journal.jsonl")).unwrap();
+        assert_eq!(journal.lines().count(), ITERATIONS as usize, "{backend}");
         for key in ["weights_sha256", "test_accuracy", "iterations"] {
             assert_eq!(resumed[key], expected[key], "{key} on {backend}");
         }

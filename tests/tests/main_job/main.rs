@@ -3,6 +3,7 @@
 #![cfg(feature = "flex")]
 #![allow(clippy::unwrap_used, clippy::panic, reason = "tests")]
 
+mod debugging;
 mod digits_file;
 #[cfg(all(unix, feature = "tokenizers"))]
 mod fine_tuning;
@@ -19,15 +20,12 @@ mod training;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
+use firebox_tests::programs::built;
 use serde_json::Value;
 
 /// The path of a built example.
 fn example(name: &str) -> PathBuf {
-    let test = std::env::current_exe().unwrap();
-    let name = format!("{name}{}", std::env::consts::EXE_SUFFIX);
-    let path = test.ancestors().nth(2).unwrap().join("examples").join(name);
-    assert!(path.exists(), "{} is not built: run `cargo xtask test`", path.display());
-    path
+    built(&format!("examples/{name}"))
 }
 
 /// The main job on `backend`, writing into `out`.

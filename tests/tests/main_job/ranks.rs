@@ -9,9 +9,11 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use firebox::checkpoint::Saved;
+use firebox_tests::programs::Answer;
 use tempfile::tempdir;
 
 use self::launch::{Outcome, launcher, signal};
+use crate::debugging::replay;
 use crate::{succeeds, summary, train};
 
 /// Each rank leaves its process id in `out`, which must exist.
@@ -61,4 +63,10 @@ fn two_ranks_learn_the_digits_and_killing_one_changes_no_bit() {
     assert_eq!(resumed["weights_sha256"], expected["weights_sha256"]);
     let log = |out: &Path| fs::read_to_string(out.join("logs/version_0/metrics.csv")).unwrap();
     assert_eq!(log(broken), log(unbroken));
+    let journal = |out: &Path| fs::read(out.join("checkpoints/journal.jsonl")).unwrap();
+    assert!(journal(broken) == journal(unbroken));
+
+    let phrases = ["from the checkpoint of iteration 520.\nExact", "samples of rank 1:"];
+    Answer::of(&mut replay(broken, "--iteration=530", &two_ranks(broken).unwrap()))
+        .assert(0, &phrases);
 }

@@ -66,13 +66,34 @@ pub(crate) fn bare(mut net: Classifier, images: Vec<Image>, device: &Device) -> 
 }
 
 pub(crate) fn firebox<W: Workload>(model: W, items: Vec<W::Item>, device: &Device) -> Result<()> {
+    train(model, items, device, |trainer, _| Ok(trainer))
+}
+
+/// Like [`firebox`], with a checkpoint at each end.
+pub(crate) fn saved<W: Workload>(model: W, items: Vec<W::Item>, device: &Device) -> Result<()> {
+    train(model, items, device, |trainer, out| trainer.with(Checkpoint::in_dir(out)))
+}
+
+/// Like [`saved`], with a journal.
+pub(crate) fn journal<W: Workload>(model: W, items: Vec<W::Item>, device: &Device) -> Result<()> {
+    train(model, items, device, |trainer, out| {
+        trainer.with(Checkpoint::in_dir(out))?.with(Journal::new())
+    })
+}
+
+fn train<W: Workload>(
+    model: W,
+    items: Vec<W::Item>,
+    device: &Device,
+    attach: fn(Trainer<W>, &Path) -> Result<Trainer<W>>,
+) -> Result<()> {
     let (batches, logs) = (batches(&model, items, device), tempfile::tempdir()?);
     let folder = RunFolder::exact(&logs);
     let loggers =
         Loggers::builder().with(CsvLogger::new(&folder)).with(TensorBoardLogger::new(&folder));
     let mut trainer = measured(model)?.with_communicator(Communicator::from_env()?);
     trainer.attach(Log::to(loggers.build()))?;
-    trainer.run(batches, Limit::epochs(1)).map(drop)
+    attach(trainer, logs.path())?.run(batches, Limit::epochs(1)).map(drop)
 }
 
 /// In bytes. Linux only.

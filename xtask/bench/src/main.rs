@@ -30,6 +30,10 @@ use crate::workload::{Style, Workload};
 enum Measurement {
     /// A step under firebox, with metrics and logs.
     Firebox(Task),
+    /// The same in a run with checkpoints.
+    Saved(Task),
+    /// The same with a journal too.
+    Journal(Task),
     /// A step of a hand-written loop.
     Bare(Task),
     /// A step under burn-train, with the same metrics.
@@ -123,6 +127,8 @@ fn main() -> Result<()> {
     device.seed(0);
     let value = match Measurement::parse() {
         Measurement::Firebox(task) => task.time(loops::firebox, Some(loops::firebox), device),
+        Measurement::Saved(task) => task.time(loops::saved, Some(loops::saved), device),
+        Measurement::Journal(task) => task.time(loops::journal, Some(loops::journal), device),
         Measurement::Bare(task) => task.time(loops::bare, None, device),
         Measurement::BurnTrain(task) => task.time(peer::burn_train, None, device),
         Measurement::Memory { iterations } => loops::peak_memory(iterations),

@@ -135,6 +135,18 @@ pub(super) const ROWS: &[Row] = &[
     ),
     steps("mlp_vs_burn_train", |p| p.firebox("fused mlp 3000 50"), BURN_TRAIN).at_most(0.90),
     steps("unfused_mlp_vs_burn_train", MLP, BURN_TRAIN),
+    steps(
+        "journal_cost",
+        |p| p.job("journal fast cnn 3000 10"),
+        |p| p.job("saved fast cnn 3000 10"),
+    )
+    .at_most(1.01),
+    steps(
+        "journal_cost_on_gpt",
+        |p| p.job("journal fast gpt 100 1"),
+        |p| p.job("saved fast gpt 100 1"),
+    )
+    .at_most(1.01),
     time("metrics_vs_torchmetrics", Programs::metrics, |p| number(p.peer("metrics")?))
         .at_most(0.10),
     time("detection_map_vs_pycocotools", DETECTION, |p| p.coco("pycocotools")).at_most(0.05),

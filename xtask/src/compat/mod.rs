@@ -38,6 +38,8 @@ fn check(release: Release) -> Result<()> {
         let checked = job.check(&released, &current, &folder, &source);
         let twin = checked.with_context(|| format!("`{}`", job.program))?;
         stored::check_run_is_readable(&firebox, &twin.join(job.checkpoints), &twin)?;
+        let replayed = job.check_replay(&firebox, &current, &twin);
+        replayed.with_context(|| format!("cannot replay `{}`", job.program))?;
     }
     stored::check_reports(&firebox, &source)?;
     println!("the programs and the files of {} work", release.name());

@@ -1,5 +1,6 @@
 //! Runs that a release begins and today's build finishes.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -9,6 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
 use super::programs::Programs;
+use crate::process::Run;
 
 /// One program's run, in a current directory of its own.
 pub(super) struct Job {
@@ -105,6 +107,35 @@ impl Job {
         Ok(twin)
     }
 
+    /// Replays an iteration of the release's own `run`, which has no journal, with today's build.
+    pub(super) fn check_replay(
+        &self,
+        firebox: &Path,
+        current: &Programs,
+        run: &Path,
+    ) -> Result<()> {
+        let (job, dumps, before) = (self.command(current, run), tempfile::tempdir()?, files(run)?);
+        let mut replay = Command::new(firebox);
+        replay.args([
+            "replay",
+            self.checkpoints,
+            "--iteration",
+            &(self.killed_after + 1).to_string(),
+        ]);
+        replay
+            .arg("--dump")
+            .arg(dumps.path())
+            .arg("--")
+            .arg(job.get_program())
+            .args(job.get_args());
+        replay.envs(job.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        let said = replay.current_dir(run).read()?;
+        ensure!(files(run)? == before, "the replay has changed {}", run.display());
+        let names = files(dumps.path())?.into_keys().map(|path| path.display().to_string());
+        ensure!(String::from_iter(names).contains("name=grad__param__"), "no gradients:\n{said}");
+        Ok(())
+    }
+
     fn command(&self, programs: &Programs, run: &Path) -> Command {
         let mut command = programs.command(self.program);
         command.args(self.arguments.split_whitespace()).current_dir(run).stdout(Stdio::null());
@@ -140,4 +171,16 @@ impl Job {
         let newest = checkpoints.map(|entry| entry.path()).max()?;
         serde_json::from_slice(&fs::read(newest.join("manifest.json")).ok()?).ok()
     }
+}
+
+/// The bytes of each file below `folder`.
+fn files(folder: &Path) -> Result<BTreeMap<PathBuf, Vec<u8>>> {
+    let mut all = BTreeMap::new();
+    for child in fs::read_dir(folder)? {
+        match child?.path() {
+            path if path.is_dir() => all.extend(files(&path)?),
+            path => _ = all.insert(path.clone(), fs::read(path)?),
+        }
+    }
+    Ok(all)
 }

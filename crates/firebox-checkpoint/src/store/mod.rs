@@ -69,6 +69,14 @@ impl Store {
         self
     }
 
+    /// Also keeps the first checkpoint, and so many that no iteration is further from the one before it
+    /// than its age divided by `density`.
+    #[must_use]
+    pub fn keep_milestones(mut self, density: Option<u64>) -> Self {
+        self.retention.milestones = density;
+        self
+    }
+
     /// The run folder, as an absolute path.
     pub fn folder(&self) -> &Path {
         &self.folder

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
+use super::probe::is_replay;
 use crate::{Context, Result};
 
 /// A file that is written under a temporary name. It is removed unless it is published.
@@ -52,7 +53,11 @@ impl Drop for Draft {
 }
 
 /// Lets `fill` write the file at `path`. What a kill leaves of the draft goes at the next call.
+/// A replay writes nothing.
 pub fn replace(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    if is_replay() {
+        return Ok(());
+    }
     Draft::write(path.with_added_extension("part"), fill)
         .and_then(|draft| draft.publish_durably(path))
         .context(|| format!("cannot write {}", path.display()))

@@ -1,6 +1,7 @@
 //! What firebox's own crates share. It is no part of the public API.
 
 pub mod chunks;
+pub mod digest;
 pub mod file;
 pub mod freezing;
 pub mod late;
@@ -11,6 +12,7 @@ pub mod part;
 pub mod path;
 pub mod pattern;
 pub mod precision;
+pub mod probe;
 pub mod run;
 #[cfg(feature = "safetensors")]
 pub mod safetensors;

@@ -7,6 +7,8 @@
 use std::cell::{Cell, RefCell};
 use std::sync::{Arc, Weak};
 
+use super::probe::{self, Probe};
+
 thread_local! {
     static IS_FILLER: Cell<bool> = const { Cell::new(false) };
     static OPEN_GROUPS: RefCell<Option<Vec<Weak<()>>>> = const { RefCell::new(None) };
@@ -47,12 +49,17 @@ impl OpenGroup {
 pub struct Context {
     outer_groups: Option<Vec<Weak<()>>>,
     outer_is_filler: bool,
+    outer_probe: Option<Probe>,
 }
 
 impl Context {
     pub fn enter() -> Self {
         let outer_groups = OPEN_GROUPS.replace(Some(Vec::new()));
-        Self { outer_groups, outer_is_filler: IS_FILLER.replace(false) }
+        Self {
+            outer_groups,
+            outer_is_filler: IS_FILLER.replace(false),
+            outer_probe: probe::replace(None),
+        }
     }
 
     pub fn has_open_group(&self) -> bool {
@@ -63,6 +70,7 @@ impl Context {
 impl Drop for Context {
     fn drop(&mut self) {
         IS_FILLER.set(self.outer_is_filler);
+        probe::replace(self.outer_probe.take());
         let _ = OPEN_GROUPS.try_with(|groups| groups.replace(self.outer_groups.take()));
     }
 }

@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use firebox_core::internal::probe::{Samples, is_replay};
 use firebox_core::{BoxError, Context, Result, bail, ensure, warning};
 use firebox_engine::{Position, Source, Stream};
 
@@ -237,6 +238,17 @@ impl<I: 'static, T: Send + 'static> Source<T> for Loader<I, T> {
     fn batch_size(&self) -> Option<usize> {
         let pass = self.pass.as_ref()?;
         Some(pass.plan.samples(pass.next.checked_sub(1)?))
+    }
+
+    fn samples(&self) -> Option<Samples> {
+        let pass = self.pass.as_ref()?;
+        let picks = pass.plan.picks(pass.next.checked_sub(1)?).ok()?;
+        let indices = Vec::from_iter(picks.iter().take(self.batch_size()?).map(|pick| pick.index));
+        let mut samples = Samples::new(indices.len(), indices.iter().map(|&index| index as u64));
+        if is_replay() {
+            samples.places = indices.iter().map(|&i| self.stages.dataset.place(i)).collect();
+        }
+        Some(Samples { indices, ..samples })
     }
 
     fn identity(&self) -> String {

@@ -2,6 +2,7 @@ use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use firebox_core::internal::probe::Samples;
 use firebox_core::{BoxError, Context, Persist, Result, bail, ensure};
 use firebox_engine::{Position, Source};
 
@@ -62,7 +63,7 @@ struct Settings {
 struct Running<T> {
     next: Box<dyn FnMut() -> Result<Step<T>> + Send>,
     /// Of the latest batch.
-    samples: Option<usize>,
+    samples: Option<Samples>,
     is_stopped: Arc<AtomicBool>,
 }
 
@@ -204,13 +205,17 @@ impl<I: Send + 'static, T: Send + 'static> Source<T> for StreamLoader<I, T> {
         let mut running = self.running.take().map_or_else(|| self.start(position), Ok)?;
         let (slice, progress) = (running.next)()?;
         *self.state.progress.lock() = progress;
-        running.samples = slice.as_ref().map(|slice| slice.samples);
-        self.running = Some(running);
-        Ok(slice.map(|slice| slice.batch))
+        let (batch, samples) = slice.map(|slice| (slice.batch, slice.samples)).unzip();
+        self.running.insert(running).samples = samples;
+        Ok(batch)
     }
 
     fn batch_size(&self) -> Option<usize> {
-        self.running.as_ref()?.samples
+        Some(self.running.as_ref()?.samples.as_ref()?.count)
+    }
+
+    fn samples(&self) -> Option<Samples> {
+        self.running.as_ref()?.samples.clone()
     }
 
     fn identity(&self) -> String {

@@ -37,6 +37,8 @@ pub(crate) struct Tag {
     pub(crate) after: Cursor,
     /// The record that it comes from, or the last of several.
     pub(crate) origin: Origin,
+    /// The others of those.
+    pub(crate) earlier_origins: Vec<Origin>,
     /// About its bytes, which bound how much is read ahead.
     pub(crate) size: usize,
     /// How many of its tokens come from which corpus. Empty if it has not been tokenized.
@@ -48,6 +50,8 @@ pub(crate) struct Origin {
     pub(crate) source: usize,
     pub(crate) shard: Arc<Shard>,
     pub(crate) line: u64,
+    /// A hash of the record's values.
+    pub(crate) key: u64,
 }
 
 /// Only a damaged checkpoint gets here, since the stages are part of a stream's identity.

@@ -1,9 +1,9 @@
-use firebox_core::Backend;
 use firebox_core::internal::owner::Checkpoints;
 use firebox_core::internal::run::RunIdentity;
+use firebox_core::{Backend, Host, Result};
 
-use super::Dumper;
 use super::folder::Share;
+use super::{DumpConfig, Dumper};
 
 /// Tells the dumper its engine's rank and run. That must come before it claims its folder.
 pub fn attach<B: Backend>(
@@ -14,4 +14,9 @@ pub fn attach<B: Backend>(
 ) {
     let share = Share { rank: rank as u64, ranks: ranks as u64 };
     dumper.update(|state| state.claim.attach(share, run.map(Checkpoints::of)));
+}
+
+/// The one dumper that writes files in a replay.
+pub fn replay_dumper(config: DumpConfig) -> Result<Dumper<Host>> {
+    Dumper::open(Host::new(), config, false)
 }

@@ -9,6 +9,7 @@ use std::fmt::Display;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use firebox_core::internal::probe::{self, Kind, Sight, is_replay};
 use firebox_core::{Backend, Context, Result, Tensors, Weights, ensure};
 use firebox_dist::World;
 use regex::Regex;
@@ -45,6 +46,8 @@ struct Active<B> {
     backend: B,
     config: DumpConfig,
     filter: Option<Regex>,
+    /// In a replay, what is dumped goes to the trace of the replayed iteration, and nowhere else.
+    is_diverted: bool,
     state: Mutex<State>,
 }
 
@@ -61,6 +64,10 @@ impl<B: Backend> Dumper<B> {
     /// A dumper for the environment's rank, or once it is attached, for its engine's. Fails if the
     /// filter or the range of steps is malformed.
     pub fn new(backend: B, config: DumpConfig) -> Result<Self> {
+        Self::open(backend, config, is_replay())
+    }
+
+    fn open(backend: B, config: DumpConfig, is_diverted: bool) -> Result<Self> {
         ensure!(!config.steps.is_empty(), "the range of steps to dump is empty");
         let filter = config.filter.as_deref().map(Regex::new).transpose();
         let filter = filter.context(|| "the dump filter is not a regular expression")?;
@@ -68,12 +75,15 @@ impl<B: Backend> Dumper<B> {
         let claim = Claim::new(Share { rank: world.rank() as u64, ranks: world.size() as u64 });
         let (context, unsynced) = Default::default();
         let state = Mutex::new(State { step: 0, context, last_index: 0, claim, unsynced });
-        Ok(Self(Some(Arc::new(Active { backend, config, filter, state }))))
+        Ok(Self(Some(Arc::new(Active { backend, config, filter, is_diverted, state }))))
     }
 
-    /// The dumper of [`DumpConfig::from_env`]: a disabled one unless `FIREBOX_DUMP_DIR` is set.
+    /// The dumper of [`DumpConfig::from_env`]: a disabled one unless `FIREBOX_DUMP_DIR` is set, or
+    /// `firebox replay` has started the program.
     pub fn from_env(backend: B) -> Result<Self> {
-        DumpConfig::from_env()?.map_or(Ok(Self::disabled()), |config| Self::new(backend, config))
+        let config =
+            DumpConfig::from_env()?.or_else(|| is_replay().then(|| DumpConfig::in_dir("")));
+        config.map_or(Ok(Self::disabled()), |config| Self::new(backend, config))
     }
 
     /// A dumper that does nothing.
@@ -81,9 +91,9 @@ impl<B: Backend> Dumper<B> {
         Self(None)
     }
 
-    /// The folder, unless the dumper is disabled.
+    /// The folder, unless the dumper is disabled or the run is a replay.
     pub fn dir(&self) -> Option<&Path> {
-        self.0.as_ref().map(|active| &*active.config.dir)
+        self.writing().map(|active| &*active.config.dir)
     }
 
     /// Whether a tensor called `name` would be written now. Ask before computing one only to dump it.
@@ -159,9 +169,12 @@ impl<B: Backend> Dumper<B> {
     ///
     /// Fails if the folder cannot be made, or holds an earlier run's dumps.
     pub fn prepare(&self) -> Result<()> {
-        self.0
-            .as_ref()
+        self.writing()
             .map_or(Ok(()), |active| active.state().claim.prepare(&active.config).map(drop))
+    }
+
+    fn writing(&self) -> Option<&Active<B>> {
+        self.0.as_deref().filter(|active| !active.is_diverted)
     }
 
     /// One at a time, so that the host never holds a whole model.
@@ -197,7 +210,10 @@ impl<B: Backend> Active<B> {
     }
 
     fn in_range(&self) -> bool {
-        self.config.steps.contains(self.state().step)
+        match self.is_diverted {
+            true => probe::with_trace(|_| ()).is_some(),
+            false => self.config.steps.contains(self.state().step),
+        }
     }
 
     fn passes_filter(&self, name: &str) -> bool {
@@ -207,6 +223,14 @@ impl<B: Backend> Active<B> {
     #[cold]
     fn write(&self, name: &str, tensor: &B::Tensor, tags: &[(&str, &dyn Display)]) -> Result<()> {
         let write = || {
+            let tags = self.all_tags(tags)?;
+            if self.is_diverted {
+                let (tags, tensor) = (&Vec::from_iter(tags), self.backend.read(tensor));
+                probe::with_trace(|trace| {
+                    trace.show(Sight { kind: Kind::Own, name, tags, tensor })
+                });
+                return Ok(());
+            }
             let (folder, label) = self.next_place(name, tags)?;
             let dump = folder.write(&label, &self.backend.read(tensor)?)?;
             self.state().unsynced.add(dump)
@@ -214,9 +238,8 @@ impl<B: Backend> Active<B> {
         write().context(|| format!("cannot dump `{}`", crate::limits::excerpt(name)))
     }
 
-    fn next_place(&self, name: &str, extra: &[(&str, &dyn Display)]) -> Result<(Folder, Label)> {
-        let mut state = self.state();
-        let mut tags = state.context.clone();
+    fn all_tags(&self, extra: &[(&str, &dyn Display)]) -> Result<Tags> {
+        let mut tags = self.state().context.clone();
         tags.extend(extra.iter().map(|(key, value)| (key.to_string(), value.to_string())));
         for key in tags.keys() {
             ensure!(
@@ -224,6 +247,11 @@ impl<B: Backend> Active<B> {
                 "the tag `{key}` has the reserved prefix `{RESERVED}`"
             );
         }
+        Ok(tags)
+    }
+
+    fn next_place(&self, name: &str, tags: Tags) -> Result<(Folder, Label)> {
+        let mut state = self.state();
         let folder = state.claim.folder(&self.config)?;
         state.last_index = state.last_index.saturating_add(1);
         let (step, rank) = (Some(state.step), Some(state.claim.share.rank));

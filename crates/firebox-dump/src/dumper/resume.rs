@@ -24,7 +24,7 @@ struct Position {
 /// the run is about to repeat. Saving returns once the dumps so far would outlast a power cut.
 impl<B: Backend> Persist for Dumper<B> {
     fn save(&self) -> Result<Record> {
-        Record::new().with(KEY, &self.0.as_deref().map(Active::position).transpose()?)
+        Record::new().with(KEY, &self.writing().map(Active::position).transpose()?)
     }
 
     fn load(&mut self, record: &Record) -> Result<()> {

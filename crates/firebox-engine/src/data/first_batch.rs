@@ -1,4 +1,5 @@
 use firebox_core::Result;
+use firebox_core::internal::probe::Samples;
 
 use crate::{Data, IntoData, Position, Source};
 
@@ -33,6 +34,10 @@ impl<T> Source<T> for FirstBatch<'_, T> {
 
     fn batch_size(&self) -> Option<usize> {
         self.data.source.batch_size()
+    }
+
+    fn samples(&self) -> Option<Samples> {
+        self.data.source.samples()
     }
 
     fn identity(&self) -> String {

@@ -1,5 +1,6 @@
 //! The engine's hold on its data: the source, and how far it has been read.
 
+use firebox_core::internal::probe::Samples;
 use firebox_core::{Context, Persist, Result, warning};
 use serde::{Deserialize, Serialize};
 
@@ -65,6 +66,10 @@ impl<'e, T> DataReader<'e, T> {
     #[inline]
     pub(crate) fn batch_size(&self) -> Option<usize> {
         self.data.as_ref()?.source.batch_size()
+    }
+
+    pub(crate) fn samples(&self) -> Option<Samples> {
+        self.data.as_ref()?.source.samples()
     }
 
     pub(crate) fn source_state(&mut self) -> Option<&mut dyn Persist> {

@@ -1,3 +1,4 @@
+use firebox_core::internal::probe::Samples;
 use firebox_core::{Persist, Result};
 
 /// A cursor over batches that can be opened at any position.
@@ -45,6 +46,12 @@ pub trait Source<T> {
     /// How many samples the latest batch has, if that is known. Gradients are weighted by it, and 0
     /// marks a [filler](crate::Cx::is_filler).
     fn batch_size(&self) -> Option<usize> {
+        None
+    }
+
+    /// Which samples the latest batch has, for a journal.
+    #[doc(hidden)]
+    fn samples(&self) -> Option<Samples> {
         None
     }
 

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use firebox_core::{Error, Persist, Result};
 use firebox_events::{HandlerId, Trigger};
 
-use crate::{Cx, Metrics, Outcome, Restored, Snapshot};
+use crate::{Cx, Engine, Metrics, Outcome, Restored, Snapshot};
 
 /// A handler with a name, a stage and, if it likes, state that checkpoints keep.
 ///
@@ -56,6 +56,12 @@ pub trait Attachment<B, U, T, O> {
 
     /// Gets the engine's backend, once, on attaching. An error refuses the attachment.
     fn bind(&mut self, backend: &B) -> Result<()> {
+        Ok(())
+    }
+
+    /// Adds the attachments that this one needs at other stages, once, on attaching.
+    #[doc(hidden)]
+    fn attach_companions(&self, engine: &mut Engine<'_, B, U, T, O>) -> Result<()> {
         Ok(())
     }
 

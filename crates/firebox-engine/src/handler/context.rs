@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::fmt;
 
 use firebox_core::internal::run::RunIdentity;
@@ -51,6 +52,8 @@ pub(crate) struct Run<B, T> {
     pub(crate) data_to_reopen: Option<Data<'static, T>>,
     /// Set by a store of snapshots.
     pub(crate) identity: Option<RunIdentity>,
+    /// As text. Set by whatever logs them.
+    pub(crate) hyperparams: BTreeMap<String, String>,
     pub(crate) trains_nothing: bool,
     /// Whether an attachment reports updates in this call of `run`.
     pub(crate) has_update_counter: bool,

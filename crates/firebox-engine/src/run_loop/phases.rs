@@ -1,7 +1,6 @@
 //! The loop: what each [`Phase`] does, and which one follows.
 
-use firebox_core::internal::scope;
-use firebox_core::internal::step_context;
+use firebox_core::internal::{probe, scope, step_context};
 use firebox_core::{Backend, Error, Result, bail, warning};
 use firebox_events::Event;
 use firebox_events::builtin::*;
@@ -163,6 +162,7 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
         let Some(batch) = batch else { return self.run_out() };
         self.parts.batch = Some(batch);
         self.parts.run.batch_size = self.reader.batch_size();
+        probe::with(|probe| probe.samples = self.reader.samples());
         self.parts.output = None;
         self.fire_if_there_is_data(GET_BATCH_COMPLETED, Phase::BeginIteration)
     }

@@ -1,5 +1,6 @@
 //! Saving the loop and its attachments.
 
+use firebox_core::internal::probe::is_replay;
 use firebox_core::internal::scope;
 use firebox_core::{Backend, Context, Record, Result};
 use firebox_events::SNAPSHOT_STARTED;
@@ -16,7 +17,7 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
         boundary: Boundary,
         outcome: Option<Outcome>,
     ) -> Result<()> {
-        if !std::mem::take(&mut self.parts.run.requests.snapshot) {
+        if !std::mem::take(&mut self.parts.run.requests.snapshot) || is_replay() {
             return Ok(());
         }
         let _scope = scope::enter(scope::CHECKPOINT);

@@ -5,12 +5,14 @@
 
 use firebox_checkpoint::Summary;
 use firebox_checkpoint::internal::{self, Store, USER};
+use firebox_core::internal::probe::is_replay;
 use firebox_core::{Backend, Context, Error, Persist, Result, ensure};
-use firebox_engine::internal::{run_identity, set_run_identity, trains_nothing};
-use firebox_engine::{Attachment, Cx, Outcome, Restored, Snapshot, Stage, Start, State};
+use firebox_engine::internal::{find_attachment, run_identity, set_run_identity, trains_nothing};
+use firebox_engine::{Attachment, Cx, Engine, Outcome, Restored, Snapshot, Stage, Start, State};
 use firebox_events::{
     COMPLETED, EPOCH_COMPLETED, ITERATION_COMPLETED, STARTED, TERMINATE, Trigger,
 };
+use firebox_journal::replay::Request;
 
 use super::name_check::NameCheck;
 use super::restore::Selection;
@@ -18,6 +20,7 @@ use super::signals::SignalGuard;
 use super::watchdog::Watchdog;
 use super::{Checkpoint, gather, messages};
 use crate::VALIDATION_COMPLETED;
+use crate::replay::{self, Replay};
 
 impl<B: Backend, U: Persist, T, O> Attachment<B, U, T, O> for Checkpoint {
     fn name(&self) -> String {
@@ -34,13 +37,28 @@ impl<B: Backend, U: Persist, T, O> Attachment<B, U, T, O> for Checkpoint {
         Stage::Report
     }
 
+    fn attach_companions(&self, engine: &mut Engine<'_, B, U, T, O>) -> Result<()> {
+        let is_missing = find_attachment::<Replay, _, _, _, _>(engine, replay::NAME).is_none();
+        let request = Request::from_env()?.filter(|_| is_missing);
+        request.map_or(Ok(()), |request| engine.attach(Replay::new(request)).map(drop))
+    }
+
     fn restore(&mut self, cx: &mut Cx<'_, B, U, T, O>) -> Result<Option<Restored>> {
         let communicator = cx.communicator().clone();
-        if communicator.rank() == 0 {
-            self.storage.open(self.ranking.as_ref())?;
-        }
-        let (origin, snapshot) = self.storage.with(Store::select)?.unzip();
-        set_run_identity(cx, self.storage.identity(&communicator)?);
+        let (identity, origin, snapshot) = match Request::from_env()? {
+            Some(request) => {
+                let (identity, snapshot) = self.storage.look_back(&request, &communicator)?;
+                (identity, None, snapshot)
+            }
+            None => {
+                if communicator.rank() == 0 {
+                    self.storage.open(self.ranking.as_ref())?;
+                }
+                let (origin, snapshot) = self.storage.with(Store::select)?.unzip();
+                (self.storage.identity(&communicator)?, origin, snapshot)
+            }
+        };
+        set_run_identity(cx, identity);
         let Some(selection) = Selection::share(&communicator, snapshot)? else { return Ok(None) };
 
         let folder = self.storage.folder().display();
@@ -70,6 +88,10 @@ impl<B: Backend, U: Persist, T, O> Attachment<B, U, T, O> for Checkpoint {
     }
 
     fn start(&mut self, cx: &mut Cx<'_, B, U, T, O>, _: Start) -> Result<()> {
+        // With its storage closed it changes nothing, and a signal ends the process.
+        if is_replay() {
+            return Ok(());
+        }
         if !self.storage.is_open() && cx.communicator().rank() == 0 {
             self.storage.open_after_pause(self.ranking.as_ref())?;
         }

@@ -123,6 +123,16 @@ impl Checkpoint {
         self
     }
 
+    /// Also keeps milestones that thin out with age, so that `firebox replay` has not far to go.
+    ///
+    /// An iteration that lies `n` back is then at most `n / density` after a checkpoint, or as far as
+    /// the saves are apart. That takes about `3 * density + 4` checkpoints for each tenfold of the saves.
+    #[must_use]
+    pub fn keep_milestones(mut self, density: u64) -> Self {
+        self.storage.milestones = Some(density);
+        self
+    }
+
     /// Also keeps the `count` checkpoints with the highest value of `metric`, and saves whenever a
     /// new value is among them. The weights of the very best are `best.safetensors` in the folder.
     ///

@@ -10,6 +10,7 @@ use firebox_core::{Error, Record, Result, ensure, warning};
 use firebox_dist::Communicator;
 use firebox_engine::State;
 use firebox_engine::internal::all_gather;
+use firebox_journal::replay::Request;
 
 use super::ranking::Ranking;
 
@@ -17,6 +18,7 @@ use super::ranking::Ranking;
 pub(super) struct Storage {
     folder: PathBuf,
     pub(super) keep_last: usize,
+    pub(super) milestones: Option<u64>,
     store: Option<Store>,
     /// The newest checkpoint when the last call of `run` returned.
     newest: Option<PathBuf>,
@@ -24,7 +26,7 @@ pub(super) struct Storage {
 
 impl Storage {
     pub(super) fn new(folder: PathBuf) -> Self {
-        Self { folder, keep_last: 2, store: None, newest: None }
+        Self { folder, keep_last: 2, milestones: None, store: None, newest: None }
     }
 
     pub(super) fn folder(&self) -> &Path {
@@ -39,7 +41,9 @@ impl Storage {
         let fewest = ranking.map_or(self.keep_last, |ranking| ranking.count.min(self.keep_last));
         ensure!(fewest > 0, "the number of checkpoints to keep must be 1 or more, not 0");
         ensure!(!self.folder.as_os_str().is_empty(), "the checkpoints' folder has an empty name");
-        let store = Store::open(&self.folder)?.keep_last(self.keep_last);
+        ensure!(self.milestones != Some(0), "the density of milestones must be 1 or more, not 0");
+        let store =
+            Store::open(&self.folder)?.keep_last(self.keep_last).keep_milestones(self.milestones);
         // The process may change its directory while the run goes on.
         self.folder = store.folder().into();
         self.store = Some(match ranking {
@@ -87,6 +91,25 @@ impl Storage {
         let (id, is_fork) = all_gather(communicator, "run id", &own)?.swap_remove(0);
         let folder = std::path::absolute(&self.folder).unwrap_or_else(|_| self.folder.clone());
         Ok(RunIdentity { id, folder, is_fork })
+    }
+
+    /// For a replay: the checkpoint that it begins with, which rank 0 reads without the lock. The run has
+    /// the request's folder if it is the one that is asked for. All ranks call this together.
+    pub(super) fn look_back(
+        &self,
+        request: &Request,
+        communicator: &Communicator,
+    ) -> Result<(RunIdentity, Option<Snapshot>)> {
+        let found = self.folder.canonicalize().ok().filter(|_| communicator.rank() == 0);
+        let is_wanted = found.as_ref() == Some(&request.run);
+        let before = request.iteration.filter(|_| is_wanted).unwrap_or(u64::MAX);
+        let selected = found.map_or(Ok(None), |folder| internal::select_before(&folder, before))?;
+        let folder = match all_gather(communicator, "replayed run", &is_wanted)?.swap_remove(0) {
+            true => request.run.clone(),
+            false => self.folder.clone(),
+        };
+        let identity = RunIdentity { id: String::new(), folder, is_fork: false };
+        Ok((identity, selected.map(|(_, snapshot)| snapshot)))
     }
 
     pub(super) fn would_keep(&self, score: Score, state: &State) -> bool {

@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use firebox_core::{Context, Error, Persist, Result, warning};
-use firebox_engine::internal::{run_identity, trains_nothing};
+use firebox_engine::internal::{hyperparams, run_identity, trains_nothing};
 use firebox_engine::{Attachment, Cx, Outcome, Snapshot, Stage, Start, State};
 use firebox_events::{
     COMPLETED, EPOCH_COMPLETED, Event, ITERATION_COMPLETED, ITERATION_STARTED, TERMINATE, Trigger,
@@ -234,6 +234,8 @@ impl<B, U, T, O> Attachment<B, U, T, O> for Log {
             self.kept.seen = if cx.iteration() == 0 { 0 } else { cx.state().metrics().revision() };
         }
         self.is_pause_saved = false;
+        let all = internal::all_hyperparams(&self.kept.loggers, &self.hyperparams).flatten();
+        hyperparams(cx).extend(all.into_iter().map(|(name, value)| (name, value.to_string())));
         internal::start(&self.kept.loggers, &self.hyperparams)?;
         self.status_if_dropped = Some(Status::Failed);
         Ok(())

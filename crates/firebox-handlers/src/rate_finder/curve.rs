@@ -1,5 +1,6 @@
 use std::path::Path;
 
+use firebox_core::internal::probe::is_replay;
 use firebox_core::{Context, Result};
 
 use super::plot;
@@ -38,6 +39,9 @@ impl RateCurve {
     /// Writes the [chart](Self::to_svg) to a file.
     pub fn save_svg(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
+        if is_replay() {
+            return Ok(());
+        }
         std::fs::write(path, self.to_svg()).context(|| format!("cannot write {}", path.display()))
     }
 

@@ -5,6 +5,7 @@
 mod dump;
 mod early_stopping;
 mod epoch_outputs;
+mod journal;
 mod log;
 mod measure;
 mod plateau;

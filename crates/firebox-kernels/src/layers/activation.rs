@@ -2,39 +2,54 @@
 
 use burn::nn::activation::{Activation, Gelu, Relu, SiLU};
 use burn::tensor::{AsIndex, Tensor, activation as burns};
+use firebox_core::internal::probe::Layer;
 use firebox_cpu::activation::Activation as Kernel;
 
 use crate::bridge::{Values, node, record_with};
 use crate::fallback::{MISFIT, Reason, or_burns};
 use crate::traits::Fast;
+use crate::watch::{plain, watch};
 
 /// `max(x, 0)`.
 pub fn relu<const D: usize>(x: Tensor<D>) -> Tensor<D> {
-    or_burns("relu", apply(Kernel::Relu, &x), || burns::relu(x))
+    activate(Kernel::Relu, None, x)
 }
 
 /// GELU, by the error function.
 pub fn gelu<const D: usize>(x: Tensor<D>) -> Tensor<D> {
-    or_burns("gelu", apply(Kernel::Gelu, &x), || burns::gelu(x))
+    activate(Kernel::Gelu, None, x)
 }
 
 /// GELU, by `tanh`.
 pub fn gelu_approximate<const D: usize>(x: Tensor<D>) -> Tensor<D> {
-    or_burns("gelu_approximate", apply(Kernel::GeluTanh, &x), || burns::gelu_approximate(x))
+    activate(Kernel::GeluTanh, None, x)
 }
 
 /// `x` times its sigmoid.
 pub fn silu<const D: usize>(x: Tensor<D>) -> Tensor<D> {
-    or_burns("silu", apply(Kernel::Silu, &x), || burns::silu(x))
+    activate(Kernel::Silu, None, x)
 }
 
 /// The softmax along `dim`.
 pub fn softmax<const D: usize>(x: Tensor<D>, dim: impl AsIndex) -> Tensor<D> {
+    let call = watch(Layer::Function("softmax"), &[&x]);
     let kernels = dim.try_dim_index(D).map_err(|_| MISFIT).and_then(|dim| match dim == D - 1 {
         true => softmax_of_rows(&x),
         false => Ok(softmax_of_rows(&x.clone().swap_dims(dim, D - 1))?.swap_dims(dim, D - 1)),
     });
-    or_burns("softmax", kernels, || burns::softmax(x, dim))
+    call.output(or_burns("softmax", kernels, || burns::softmax(x, dim)))
+}
+
+/// `layer` is `None` if the function itself was called.
+fn activate<const D: usize>(kernel: Kernel, layer: Option<Layer>, x: Tensor<D>) -> Tensor<D> {
+    let (name, burns): (_, fn(Tensor<D>) -> Tensor<D>) = match kernel {
+        Kernel::Relu => ("relu", burns::relu),
+        Kernel::Gelu => ("gelu", burns::gelu),
+        Kernel::GeluTanh => ("gelu_approximate", burns::gelu_approximate),
+        Kernel::Silu => ("silu", burns::silu),
+    };
+    let call = watch(layer.unwrap_or(Layer::Function(name)), &[&x]);
+    call.output(or_burns(name, apply(kernel, &x), || burns(x)))
 }
 
 fn apply<const D: usize>(kernel: Kernel, input: &Tensor<D>) -> Result<Tensor<D>, Reason> {
@@ -56,7 +71,7 @@ impl<const D: usize> Fast<Tensor<D>> for Relu {
     type Output = Tensor<D>;
 
     fn fast(&self, input: Tensor<D>) -> Tensor<D> {
-        relu(input)
+        activate(Kernel::Relu, Some(plain("Relu", self)), input)
     }
 }
 
@@ -64,7 +79,8 @@ impl<const D: usize> Fast<Tensor<D>> for Gelu {
     type Output = Tensor<D>;
 
     fn fast(&self, input: Tensor<D>) -> Tensor<D> {
-        if self.approximate { gelu_approximate(input) } else { gelu(input) }
+        let kernel = if self.approximate { Kernel::GeluTanh } else { Kernel::Gelu };
+        activate(kernel, Some(plain("Gelu", self)), input)
     }
 }
 
@@ -72,7 +88,7 @@ impl<const D: usize> Fast<Tensor<D>> for SiLU {
     type Output = Tensor<D>;
 
     fn fast(&self, input: Tensor<D>) -> Tensor<D> {
-        silu(input)
+        activate(Kernel::Silu, Some(plain("SiLU", self)), input)
     }
 }
 
@@ -84,8 +100,9 @@ impl<const D: usize> Fast<Tensor<D>> for Activation {
             Self::Relu(layer) => layer.fast(input),
             Self::Gelu(layer) => layer.fast(input),
             _ => {
+                let call = watch(Layer::Function("activation"), &[&input]);
                 let reason = Values::of(&input).and(Err("only ReLU and GELU have kernels"));
-                or_burns("Activation", reason, || self.forward(input))
+                call.output(or_burns("Activation", reason, || self.forward(input)))
             }
         }
     }

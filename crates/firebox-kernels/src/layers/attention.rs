@@ -1,6 +1,7 @@
 use burn::nn::Dropout;
 use burn::nn::attention::{MhaInput, MultiHeadAttention};
 use burn::tensor::{Bool, Tensor, activation};
+use firebox_core::internal::probe::Layer;
 use firebox_cpu::attention::Attention;
 
 use super::dropout::draw_mask;
@@ -8,12 +9,14 @@ use super::mask::AttentionMask;
 use crate::bridge::{Values, node, record};
 use crate::fallback::{MISFIT, Reason, or_burns, require};
 use crate::traits::{Fast, FastAttention};
+use crate::watch::{holding, watch};
 
 /// The default of Burn's `MultiHeadAttentionConfig::min_float`.
 const MASKED_SCORE: f64 = -1e4;
 
 impl FastAttention for MultiHeadAttention {
     fn fast(&self, input: Tensor<3>, mask: &AttentionMask) -> Tensor<3> {
+        let call = watch(holding("MultiHeadAttention", &self.query.weight, 2), &[&input]);
         let [_, time, features] = input.dims();
         let kernels = Values::of(&input).and_then(|_| {
             require(!self.quiet_softmax, "`quiet_softmax` has no kernel")?;
@@ -28,12 +31,12 @@ impl FastAttention for MultiHeadAttention {
             };
             Ok(self.output.fast(heads.by_kernel(&inputs)?))
         });
-        or_burns("MultiHeadAttention", kernels, || {
+        call.output(or_burns("MultiHeadAttention", kernels, || {
             let hidden = mask.by_query([time, time], &input.device());
             let input =
                 mask.padding.iter().cloned().fold(MhaInput::self_attn(input), MhaInput::mask_pad);
             self.forward(hidden.into_iter().fold(input, MhaInput::mask_attn)).context
-        })
+        }))
     }
 }
 
@@ -54,8 +57,9 @@ pub fn attend(
     dropout: &Dropout,
 ) -> Tensor<3> {
     let heads = Heads { count: heads, mask, masked_score: MASKED_SCORE, dropout };
+    let call = watch(Layer::Function("attend"), &[&query, &key, &value]);
     let inputs = [query, key, value];
-    or_burns("attend", heads.by_kernel(&inputs), || heads.by_burn(inputs))
+    call.output(or_burns("attend", heads.by_kernel(&inputs), || heads.by_burn(inputs)))
 }
 
 struct Heads<'a> {

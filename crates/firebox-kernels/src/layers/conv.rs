@@ -10,18 +10,20 @@ use crate::bridge::{Values, node, optional, record};
 use crate::fallback::{MISFIT, Reason, or_burns, require};
 use crate::half::narrowed;
 use crate::traits::Fast;
+use crate::watch::{holding, watch};
 
 impl Fast<Tensor<3>> for Conv1d {
     type Output = Tensor<3>;
 
     fn fast(&self, input: Tensor<3>) -> Tensor<3> {
+        let call = watch(holding("Conv1d", &self.weight, 1), &[&input]);
         let input = narrowed(input, self.weight.dtype());
         let slides = Slide::along(self.kernel_size, self.stride, self.dilation, &self.padding);
         let kernels = convolve(&input, &self.weight, self.bias.as_ref(), slides, self.groups);
-        or_burns("Conv1d", kernels, || match self.groups > 1 && self.stride > 1 {
+        call.output(or_burns("Conv1d", kernels, || match self.groups > 1 && self.stride > 1 {
             true => in_two_dimensions(self).forward(input.unsqueeze_dim(2)).squeeze_dim(2),
             false => self.forward(input),
-        })
+        }))
     }
 }
 
@@ -47,10 +49,11 @@ impl Fast<Tensor<4>> for Conv2d {
     type Output = Tensor<4>;
 
     fn fast(&self, input: Tensor<4>) -> Tensor<4> {
+        let call = watch(holding("Conv2d", &self.weight, 1), &[&input]);
         let input = narrowed(input, self.weight.dtype());
         let slides = Slide::over(self.kernel_size, self.stride, self.dilation, &self.padding);
         let kernels = convolve(&input, &self.weight, self.bias.as_ref(), slides, self.groups);
-        or_burns("Conv2d", kernels, || self.forward(input))
+        call.output(or_burns("Conv2d", kernels, || self.forward(input)))
     }
 }
 

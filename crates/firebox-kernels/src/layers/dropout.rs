@@ -5,19 +5,21 @@ use firebox_cpu::dropout::Dropout as Mask;
 use crate::bridge::{Values, draw_seed, record_one};
 use crate::fallback::or_burns;
 use crate::traits::Fast;
+use crate::watch::{holding, watch};
 
 /// The mask is another than Burn's. It follows from the device's generator all the same.
 impl<const D: usize> Fast<Tensor<D>> for Dropout {
     type Output = Tensor<D>;
 
     fn fast(&self, input: Tensor<D>) -> Tensor<D> {
+        let call = watch(holding("Dropout", &self.training, 1), &[&input]);
         let kernels = Values::of(&input).map(|x| match draw_mask(self, &input.device()) {
             Some(mask) => {
                 record_one(&input, (mask.apply(x.floats()), input.dims()), move |dy| mask.apply(dy))
             }
             None => input.clone(),
         });
-        or_burns("Dropout", kernels, || self.forward(input))
+        call.output(or_burns("Dropout", kernels, || self.forward(input)))
     }
 }
 

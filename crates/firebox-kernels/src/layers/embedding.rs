@@ -5,12 +5,16 @@ use firebox_cpu::embedding as kernel;
 use crate::bridge::{Values, record_one};
 use crate::fallback::{Reason, or_burns, require};
 use crate::traits::Fast;
+use crate::watch::{holding, watch};
 
 impl Fast<Tensor<2, Int>> for Embedding {
     type Output = Tensor<3>;
 
     fn fast(&self, input: Tensor<2, Int>) -> Tensor<3> {
-        or_burns("Embedding", look_up(&self.weight.val(), &input), || self.forward(input))
+        let call = watch(holding("Embedding", &self.weight, 1), &[&input]);
+        call.output(or_burns("Embedding", look_up(&self.weight.val(), &input), || {
+            self.forward(input)
+        }))
     }
 }
 

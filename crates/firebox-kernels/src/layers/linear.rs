@@ -1,22 +1,27 @@
 use burn::nn::Linear;
 use burn::tensor::{Tensor, module};
+use firebox_core::internal::probe::Layer;
 use firebox_cpu::{Matrix, linear as kernel};
 
 use crate::bridge::{Values, node, optional, record};
 use crate::fallback::{MISFIT, Reason, or_burns, require};
 use crate::half::narrowed;
 use crate::traits::Fast;
+use crate::watch::{holding, watch};
 
 impl<const D: usize> Fast<Tensor<D>> for Linear {
     type Output = Tensor<D>;
 
     fn fast(&self, input: Tensor<D>) -> Tensor<D> {
+        let call = watch(holding("Linear", &self.weight, 1), &[&input]);
         // Asked first, since the weight of a layer with an adapter takes a product to compute.
         let kernels = Values::of(&input).and_then(|x| {
             let bias = self.bias.as_ref().map(|bias| bias.val());
             apply((&input, x), &self.weight.val(), bias.as_ref())
         });
-        or_burns("Linear", kernels, || self.forward(narrowed(input, self.weight.dtype())))
+        call.output(or_burns("Linear", kernels, || {
+            self.forward(narrowed(input, self.weight.dtype()))
+        }))
     }
 }
 
@@ -28,8 +33,11 @@ pub fn project<const D: usize>(
     weight: Tensor<2>,
     bias: Option<Tensor<1>>,
 ) -> Tensor<D> {
+    let call = watch(Layer::Function("project"), &[&input]);
     let kernels = Values::of(&input).and_then(|x| apply((&input, x), &weight, bias.as_ref()));
-    or_burns("project", kernels, || module::linear(narrowed(input, weight.dtype()), weight, bias))
+    call.output(or_burns("project", kernels, || {
+        module::linear(narrowed(input, weight.dtype()), weight, bias)
+    }))
 }
 
 fn apply<const D: usize>(

@@ -1,5 +1,6 @@
 use burn::nn::loss::{CrossEntropyLoss, CrossEntropyLossConfig};
 use burn::tensor::{FloatDType, Int, Tensor, TensorData};
+use firebox_core::internal::probe::Layer;
 use firebox_cpu::cross_entropy::{CrossEntropy, Target};
 
 use super::embedding::indices_below;
@@ -7,14 +8,17 @@ use crate::bridge::{Values, optional, record_one};
 use crate::fallback::{MISFIT, Reason, or_burns, require};
 use crate::half::is_half;
 use crate::traits::FastLoss;
+use crate::watch::{watch, watch_targets};
 
 impl FastLoss for CrossEntropyLoss {
     fn fast(&self, logits: Tensor<2>, targets: Tensor<1, Int>) -> Tensor<1> {
+        let call = watch(Layer::Function("cross_entropy"), &[&logits]);
+        watch_targets(&targets);
         // A mean over the batch needs more digits, and a scaled loss more range, than half floats have.
         let is_narrow = is_half(logits.dtype()) && self.weights.iter().all(|w| !is_half(w.dtype()));
         let logits = if is_narrow { logits.cast(FloatDType::F32) } else { logits };
         let kernels = cross_entropy(self, &logits, &targets);
-        or_burns("CrossEntropyLoss", kernels, || self.forward(logits, targets))
+        call.output(or_burns("CrossEntropyLoss", kernels, || self.forward(logits, targets)))
     }
 }
 

@@ -8,15 +8,17 @@ use crate::bridge::{Values, node, optional, record};
 use crate::fallback::{MISFIT, Reason, or_burns, require};
 use crate::half::narrowed;
 use crate::traits::Fast;
+use crate::watch::{holding, watch};
 
 impl<const D: usize> Fast<Tensor<D>> for LayerNorm {
     type Output = Tensor<D>;
 
     fn fast(&self, input: Tensor<D>) -> Tensor<D> {
+        let call = watch(holding("LayerNorm", &self.gamma, 1), &[&input]);
         let beta = self.beta.as_ref().map(|beta| beta.val());
         let kernels =
             normalize_rows(&input, &self.gamma.val(), beta.as_ref(), true, || epsilon_of(self));
-        or_burns("LayerNorm", kernels, || self.forward(input))
+        call.output(or_burns("LayerNorm", kernels, || self.forward(input)))
     }
 }
 
@@ -30,8 +32,9 @@ impl<const D: usize> Fast<Tensor<D>> for RmsNorm {
     type Output = Tensor<D>;
 
     fn fast(&self, input: Tensor<D>) -> Tensor<D> {
+        let call = watch(holding("RmsNorm", &self.gamma, 1), &[&input]);
         let kernels = normalize_rows(&input, &self.gamma.val(), None, false, || Some(self.epsilon));
-        or_burns("RmsNorm", kernels, || self.forward(input))
+        call.output(or_burns("RmsNorm", kernels, || self.forward(input)))
     }
 }
 
@@ -58,9 +61,10 @@ impl<const D: usize> Fast<Tensor<D>> for BatchNorm {
     type Output = Tensor<D>;
 
     fn fast(&self, input: Tensor<D>) -> Tensor<D> {
-        or_burns("BatchNorm", normalize_channels(self, &input), || {
+        let call = watch(holding("BatchNorm", &self.gamma, 1), &[&input]);
+        call.output(or_burns("BatchNorm", normalize_channels(self, &input), || {
             self.forward(narrowed(input, self.gamma.dtype()))
-        })
+        }))
     }
 }
 

@@ -8,6 +8,7 @@ use super::windows::{Slide, windows};
 use crate::bridge::{Values, record_one};
 use crate::fallback::{Reason, or_burns, require};
 use crate::traits::Fast;
+use crate::watch::{plain, watch};
 
 macro_rules! pools {
     ($($layer:ident of $rank:literal: |$pool:ident, $input:ident| $kernel:expr;)+) => {$(
@@ -16,7 +17,8 @@ macro_rules! pools {
 
             fn fast(&self, input: Tensor<$rank>) -> Tensor<$rank> {
                 let ($pool, $input) = (self, &input);
-                or_burns(stringify!($layer), $kernel, || self.forward(input))
+                let call = watch(plain(stringify!($layer), self), &[&input]);
+                call.output(or_burns(stringify!($layer), $kernel, || self.forward(input)))
             }
         }
     )+};

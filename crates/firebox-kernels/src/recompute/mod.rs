@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex, Once, PoisonError};
 
 use burn::module::Module;
 use burn::tensor::Tensor;
+use firebox_core::internal::probe::with_trace;
 use firebox_core::warning;
 
 use self::twin::{Twin, leaf};
@@ -57,13 +58,14 @@ pub fn recompute<M: Module + 'static, const D: usize, const E: usize>(
         };
     let seed = draw_seed(&device);
     device.seed(seed);
+    let first_call = with_trace(|trace| trace.position());
     let output = forward(&block.clone().no_grad(), leaf(input.clone(), false));
     let y = match graphless(&output) {
         Ok(y) => y,
         // The first run has moved the running statistics already.
         Err(reason) => {
             return or_burns("recompute", Err(reason), || {
-                forward(&twin::sharing_leaves(block), input)
+                again(first_call, || forward(&twin::sharing_leaves(block), input))
             });
         }
     };
@@ -81,15 +83,24 @@ pub fn recompute<M: Module + 'static, const D: usize, const E: usize>(
     record_values([node(&carrier)], y.clone(), move |dy, _| {
         let next_seed = draw_seed(&device);
         device.seed(seed);
-        let output = forward(&module, second_input.clone());
+        let output = again(first_call, || forward(&module, second_input.clone()));
         device.seed(next_seed);
         warn_unless_repeated(&y, &output);
 
         let mut all = output.is_tracked().then(|| (output * dy.into_tensor()).sum().backward());
+        with_trace(|trace| all.iter_mut().for_each(|all| trace.take_gradients(all)));
         *gradients.lock().unwrap_or_else(PoisonError::into_inner) =
             leaves.into_iter().map(|gradient_in| gradient_in(all.as_mut())).collect();
         [Some(twin::gradient_or_zeros(&second_input, all.as_mut()))]
     })
+}
+
+/// Has a replay take the layers in `run` for those from `first_call` on, and not dump them twice.
+fn again<T>(first_call: Option<usize>, run: impl FnOnce() -> T) -> T {
+    let outer = with_trace(|trace| trace.repeat_from(first_call));
+    let output = run();
+    with_trace(|trace| trace.repeat_from(outer.flatten()));
+    output
 }
 
 fn graphless<const D: usize>(output: &Tensor<D>) -> Result<Values, Reason> {

@@ -1,3 +1,4 @@
+mod probing;
 mod saving;
 
 use std::fmt;
@@ -55,6 +56,8 @@ pub struct Learner<M: Model> {
     /// How many observers want `gradients`.
     gradient_watchers: usize,
     gradients: Option<Tensors<TensorOf<M>>>,
+    /// What the names of its tensors begin with in a replay.
+    pub(crate) dump_prefix: Option<String>,
 }
 
 /// Setting up.
@@ -79,6 +82,7 @@ impl<M: Model> Learner<M> {
             last_rate: None,
             gradient_watchers: 0,
             gradients: None,
+            dump_prefix: None,
         }
     }
 
@@ -171,6 +175,7 @@ impl<M: Model> Learner<M> {
             let _scope = scope::enter(scope::BACKWARD);
             let gradients = self.unscaled_gradients(loss)?;
             let weight = if step_context::is_filler() { 0.0 } else { self.batch_weight };
+            self.note_batch(&value, &gradients, weight)?;
             self.pending.mix(self.model.backend(), gradients, weight)?;
         }
         if let Some(skipping) = &mut self.skipping {
@@ -224,6 +229,7 @@ impl<M: Model> Learner<M> {
             return self.model.step(rate, Tensors::new());
         };
 
+        let paths = self.show_gradients(&gradients);
         let _scope = scope::enter(scope::OPTIMIZER);
         let backend = self.model.backend().clone();
         let squares = (self.max_norm.is_some() || self.skipping.is_some())
@@ -247,6 +253,7 @@ impl<M: Model> Learner<M> {
         }
         self.groups.step(&mut self.model, rate, gradients)?;
         (self.updates, self.last_rate) = (update, Some(rate));
+        self.note_update(&paths)?;
         if let Some((average, decay)) = self.average.as_mut().zip(decay) {
             average.update(&self.model, decay)?;
         }
@@ -354,6 +361,7 @@ impl<M: Model> Learner<M> {
 impl<M: Model> Learner<M> {
     /// The user's module, in training mode.
     pub fn module(&self) -> &M::Module {
+        self.show_weights();
         self.model.module()
     }
 

@@ -6,6 +6,7 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use firebox_core::internal::owner::Checkpoints;
+use firebox_core::internal::probe::is_replay;
 use firebox_core::{Result, warning};
 use firebox_dist::World;
 
@@ -58,11 +59,12 @@ pub(super) enum Phase {
 }
 
 impl State {
+    /// A replay has no such rank, and so reaches no logger.
     fn is_rank_zero(&mut self) -> Result<bool> {
         if self.rank == Rank::Unknown {
             self.rank = Rank::OfEnvironment(World::current()?.rank());
         }
-        Ok(matches!(self.rank, Rank::OfEnvironment(0) | Rank::OfEngine(0)))
+        Ok(matches!(self.rank, Rank::OfEnvironment(0) | Rank::OfEngine(0)) && !is_replay())
     }
 
     /// Whether the loggers must be opened before they can be flushed or finalized.
@@ -113,10 +115,16 @@ impl Shared {
         state.rank = Rank::OfEngine(rank);
     }
 
+    /// `later` together with those that were logged before the run began.
+    pub(crate) fn with_early_hyperparams(&self, later: &Hyperparams) -> Hyperparams {
+        let mut all = self.state().early_hyperparams.clone();
+        all.merge(later);
+        all
+    }
+
     pub(crate) fn start(&self, hyperparams: &Hyperparams) -> Result<()> {
+        let all = self.with_early_hyperparams(hyperparams);
         let Some(mut state) = self.on_rank_zero()? else { return Ok(()) };
-        let mut all = state.early_hyperparams.clone();
-        all.merge(hyperparams);
         state.known_hyperparams.note_start(&all);
         self.open(&mut state);
         if !hyperparams.is_empty() {

@@ -4,9 +4,13 @@ use std::fs;
 use std::path::{self, Path};
 
 use firebox_core::internal::file::{Draft, parent_of};
+use firebox_core::internal::probe::is_replay;
 use firebox_core::{Context, Result, ensure};
 
 pub(super) fn replace(files: [(&Path, &[u8]); 2]) -> Result<()> {
+    if is_replay() {
+        return Ok(());
+    }
     let doing = |path: &Path| format!("cannot write {}", path.display());
     let [first, second] = files.map(|(path, _)| path::absolute(path).context(|| doing(path)));
     let (first, second) = (first?, second?);

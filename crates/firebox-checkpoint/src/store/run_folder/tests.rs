@@ -29,7 +29,7 @@ fn snapshot(iteration: u64) -> Snapshot {
 fn keeping_one(iteration: u64) -> Save {
     Save {
         snapshot: snapshot(iteration),
-        retention: Retention { last: 1, best: 1 },
+        retention: Retention { last: 1, best: 1, milestones: None },
         ranked_by: None,
     }
 }

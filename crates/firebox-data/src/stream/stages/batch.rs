@@ -1,12 +1,13 @@
 //! The last stage: global batches, and this rank's slice of each.
 
 use firebox_core::Result;
+use firebox_core::internal::probe::{Samples, is_replay};
 use firebox_engine::Position;
 use serde::{Deserialize, Serialize};
 
 use crate::share::Share;
 use crate::stream::cursor::Cursor;
-use crate::stream::stage::{Input, Next};
+use crate::stream::stage::{Input, Next, Origin};
 
 /// How far a stream has come, on all ranks together. It is saved.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -27,8 +28,8 @@ pub(crate) struct Counts {
 /// A rank's slice of a batch.
 pub(crate) struct Slice<T> {
     pub(crate) batch: T,
-    /// 0 for a filler.
-    pub(crate) samples: usize,
+    /// A filler has none.
+    pub(crate) samples: Samples,
 }
 
 pub(crate) struct Batches<T> {
@@ -61,26 +62,27 @@ impl<T> Batches<T> {
                 return Ok(None);
             }
             if let Some(Share { items, samples }) = Share::of(batch.len(), &self.position) {
-                batch.truncate(items.end);
-                batch.drain(..items.start);
-                return Ok(Some(Slice { batch, samples }));
+                let (batch, origins): (_, Vec<_>) = batch.drain(items).unzip();
+                return Ok(Some(Slice { batch, samples: describe(&origins[..samples]) }));
             }
         }
     }
 
-    fn next_global(&mut self) -> Result<Vec<T>> {
+    /// Each item with the records that it comes from.
+    fn next_global(&mut self) -> Result<Vec<(T, Vec<Origin>)>> {
         let Progress { cursor, counts } = &mut self.progress;
         let (mut batch, before) = (Vec::new(), cursor.reaches(counts.len()));
         while batch.len() < self.size
             && let Some(input) = &mut self.input
         {
             match input.next()? {
-                Next::Item(item, tag) => {
-                    batch.push(item);
+                Next::Item(item, mut tag) => {
                     counts[tag.origin.source].items += 1;
                     for (source, tokens) in tag.tokens {
                         counts[source].tokens += tokens as u64;
                     }
+                    tag.earlier_origins.push(tag.origin);
+                    batch.push((item, tag.earlier_origins));
                     *cursor = tag.after;
                 }
                 Next::End(end) => (*cursor, self.input) = (end, None),
@@ -93,4 +95,15 @@ impl<T> Batches<T> {
         }
         Ok(batch)
     }
+}
+
+fn describe(origins: &[Vec<Origin>]) -> Samples {
+    let mut samples = Samples::new(origins.len(), origins.iter().flatten().map(|one| one.key));
+    if is_replay() {
+        let places = |of_item: &Vec<Origin>| {
+            Vec::from_iter(of_item.iter().map(|one| one.shard.at(one.line))).join(" and ")
+        };
+        samples.places = origins.iter().map(places).collect();
+    }
+    samples
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use firebox_core::{Result, ensure};
 
 use crate::stream::cursor::Cursor;
-use crate::stream::stage::{Input, Next, Open, Opening, Origin, Stage, StallGuard, Tag, misfit};
+use crate::stream::stage::{Input, Next, Open, Opening, Stage, StallGuard, Tag, misfit};
 
 /// A sequence of tokens from one or more documents, which [`pack`](crate::DataStream::pack) makes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -84,7 +84,7 @@ impl Stage<Packed> for Pack {
         // A length of `usize::MAX` must not be allocated.
         let tokens = Vec::with_capacity(self.length.min(1 << 20));
         let mut packed = Packed { tokens, starts: Vec::new() };
-        let (mut counts, mut origin) = (Vec::new(), None::<Origin>);
+        let (mut tokens, mut origins) = (Vec::new(), Vec::new());
         while packed.tokens.len() < self.length
             && let Some((document, tag)) = self.take_document()?
         {
@@ -93,8 +93,8 @@ impl Stage<Packed> for Pack {
             if !part.is_empty() {
                 packed.starts.extend((self.given == 0).then_some(packed.tokens.len()));
                 packed.tokens.extend_from_slice(part);
-                counts.push((tag.origin.source, part.len()));
-                origin = Some(tag.origin.clone());
+                tokens.push((tag.origin.source, part.len()));
+                origins.push(tag.origin.clone());
             }
             self.given += part.len();
             if self.given == document.len() {
@@ -103,8 +103,9 @@ impl Stage<Packed> for Pack {
                 self.document = Some((document, tag));
             }
         }
-        let Some(origin) = origin else { return Ok(Next::End(self.cursor())) };
+        let Some(origin) = origins.pop() else { return Ok(Next::End(self.cursor())) };
         let size = size_of::<Packed>() + size_of_val(packed.tokens.as_slice());
-        Ok(Next::Item(packed, Tag { after: self.cursor(), origin, size, tokens: counts }))
+        let tag = Tag { after: self.cursor(), origin, earlier_origins: origins, size, tokens };
+        Ok(Next::Item(packed, tag))
     }
 }

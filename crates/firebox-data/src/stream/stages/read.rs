@@ -17,7 +17,7 @@ use serde::de::DeserializeOwned;
 use crate::permutation::Permutation;
 use crate::stream::cursor::{Cursor, WindowStart};
 use crate::stream::files::digest::{Digest, chain};
-use crate::stream::files::records::{Options, Place, Records};
+use crate::stream::files::records::{Options, Place, Record, Records};
 use crate::stream::files::shard::{NO_RECORD, Shard};
 use crate::stream::run::Run;
 use crate::stream::stage::{Next, Opening, Origin, Stage, Tag, misfit};
@@ -91,7 +91,7 @@ struct Entry<R> {
     value: R,
     shard: usize,
     line: u64,
-    size: usize,
+    digest: Digest,
 }
 
 /// What a lane adds to a window.
@@ -244,11 +244,12 @@ impl<R: Serialize + DeserializeOwned + Send> Stage<R> for Read<R> {
     fn next(&mut self) -> Result<Next<R>> {
         self.run.ensure_going()?;
         loop {
-            if let Some(Entry { value, shard, line, size }) = self.window.pop() {
+            if let Some(Entry { value, shard, line, digest }) = self.window.pop() {
                 (self.given, self.last_fruitful) = (self.given + 1, self.start.pass);
                 let shard = self.selection.shards[shard].clone();
-                let origin = Origin { source: self.source, shard, line };
-                let tag = Tag { after: self.cursor(), origin, size, tokens: Vec::new() };
+                let origin = Origin { source: self.source, shard, line, key: digest.key };
+                let (size, earlier_origins, tokens) = (digest.size, Vec::new(), Vec::new());
+                let tag = Tag { after: self.cursor(), origin, earlier_origins, size, tokens };
                 return Ok(Next::Item(value, tag));
             }
             if !self.repeats && self.following.pass > 0 {
@@ -282,8 +283,8 @@ impl<R: Serialize + DeserializeOwned> Lane<R> {
         {
             size += record.digest.size;
             if selection.has(record.digest) {
-                let (value, line, size) = (record.value, record.line, record.digest.size);
-                entries.push(Entry { value, shard: self.shard, line, size });
+                let Record { value, line, digest } = record;
+                entries.push(Entry { value, shard: self.shard, line, digest });
             }
         }
         let seen = records.seen();
