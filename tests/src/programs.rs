@@ -59,8 +59,21 @@ impl Answer {
 pub fn files(folder: &Path) -> BTreeMap<PathBuf, Option<Vec<u8>>> {
     let mut all = BTreeMap::new();
     for path in std::fs::read_dir(folder).unwrap().map(|child| child.unwrap().path()) {
-        all.extend(path.is_dir().then(|| files(&path)).unwrap_or_default());
+        if path.is_dir() {
+            all.extend(files(&path));
+        }
         all.insert(path.clone(), std::fs::read(path).ok());
     }
     all
+}
+
+/// The text of a `metrics.csv` without the columns of `ResourceMonitor`, which no two runs share.
+pub fn repeatable_columns(table: &str) -> String {
+    let header = table.lines().next().unwrap_or_default().split(',');
+    let is_kept = Vec::from_iter(header.map(|name| !name.starts_with("system/")));
+    let line = |line: &str| {
+        let cells = line.split(',').zip(&is_kept).filter(|&(_, &is_kept)| is_kept);
+        Vec::from_iter(cells.map(|(cell, _)| cell)).join(",") + "\n"
+    };
+    table.lines().map(line).collect()
 }

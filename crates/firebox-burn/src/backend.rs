@@ -101,6 +101,10 @@ impl Backend for Burn {
         matches!(self.name, "flex" | "ndarray")
     }
 
+    fn memory_in_use(&self) -> Option<u64> {
+        self.device.memory_pool_usage().map(|usage| usage.bytes_in_use)
+    }
+
     fn digest(&self, tensors: &[BurnTensor]) -> Result<Digest> {
         #[cfg(feature = "flex")]
         if let Some(digest) = one_pass::digest(tensors.iter().filter_map(BurnTensor::floats)) {

@@ -1,7 +1,8 @@
-//! Going back in a run that may be live. Nothing here takes its lock or changes a file.
+//! Looking into a run that may be live. Nothing here keeps it waiting or changes a file.
 
 use std::path::{Path, PathBuf};
 
+use firebox_core::internal::status::{Status, is_locked};
 use firebox_core::{Context, Result, bail, warning};
 
 use crate::Saved;
@@ -35,6 +36,24 @@ pub fn find_run_folder(path: &Path) -> Result<PathBuf> {
 pub fn is_run_folder(folder: &Path) -> bool {
     [LOCK, RUN_ID].iter().any(|name| folder.join(name).exists())
         || names::checkpoints_in(folder).is_ok_and(|found| !found.is_empty())
+}
+
+/// How the run stands whose newest checkpoint in `folder` is `newest`, and why it has stopped.
+pub fn status(folder: &Path, newest: Option<&Saved>) -> (Status, Option<String>) {
+    // A process signs the lock while it trains, and only a kill leaves that behind.
+    let lock = folder.join(LOCK);
+    let is_signed = lock.metadata().is_ok_and(|file| file.len() > 0);
+    let stopped = newest.and_then(|saved| saved.summary().stopped.clone());
+    match stopped.as_deref() {
+        _ if is_signed && is_locked(&lock) => (Status::Running, None),
+        Some("finished") => (Status::Finished, None),
+        Some("interrupted") => (Status::Interrupted, None),
+        Some("SIGINT" | "SIGTERM" | "SIGUSR1") => (Status::Interrupted, stopped),
+        Some(_) => (Status::StoppedEarly, stopped),
+        None if is_signed => (Status::Killed, None),
+        None if newest.is_some() && lock.exists() => (Status::Failed, None),
+        None => (Status::Unknown, None),
+    }
 }
 
 fn subfolders(folder: &Path) -> Vec<PathBuf> {

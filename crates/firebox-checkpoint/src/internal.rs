@@ -1,6 +1,6 @@
 //! What the `Checkpoint` attachment and the `firebox` program need. It is no part of the public API.
 
-pub use crate::history::{find_run_folder, is_run_folder, select_before};
+pub use crate::history::{find_run_folder, is_run_folder, select_before, status};
 pub use crate::snapshot::{Snapshot, USER};
 pub use crate::store::Store;
 pub use crate::weights::best_weights;

@@ -1,5 +1,4 @@
 mod input;
-mod page;
 
 use std::io::{BufWriter, Write};
 use std::path::PathBuf;
@@ -9,8 +8,8 @@ use firebox_core::{Context, Result, ensure};
 use firebox_dump::{Comparator, Report, Rules, Verdict, suggest_rules};
 
 use self::input::Input;
-use self::page::Page;
 use crate::output::TROUBLE;
+use crate::page::Page;
 
 /// Names the first tensor at which two runs diverge.
 ///

@@ -7,14 +7,18 @@ mod bisect;
 mod checkpoint;
 mod compare;
 mod output;
+mod page;
 mod profile;
 mod replay;
+mod runs;
+mod sweep;
 mod wording;
 
 use std::io;
 use std::process::ExitCode;
 
 use clap::Parser;
+use firebox_core::internal::text::printable;
 
 use crate::output::{Output, TROUBLE, complain};
 
@@ -22,6 +26,10 @@ use crate::output::{Output, TROUBLE, complain};
 #[derive(Debug, Parser)]
 #[command(name = "firebox", version)]
 enum Command {
+    Runs(runs::Runs),
+    Watch(runs::Watch),
+    Report(runs::Report),
+    Sweep(sweep::Sweep),
     Replay(replay::Replay),
     Bisect(bisect::Bisect),
     Compare(compare::Compare),
@@ -32,6 +40,10 @@ enum Command {
 fn main() -> ExitCode {
     let mut out = Output(io::stdout().lock());
     let result = match Command::parse() {
+        Command::Runs(command) => command.run(&mut out),
+        Command::Watch(command) => command.run(),
+        Command::Report(command) => command.run(),
+        Command::Sweep(command) => command.run(&mut out),
         Command::Replay(command) => command.run(&mut out),
         Command::Bisect(command) => command.run(&mut out),
         Command::Compare(command) => command.run(&mut out),
@@ -39,7 +51,8 @@ fn main() -> ExitCode {
         Command::Checkpoint(command) => command.run(&mut out),
     };
     result.unwrap_or_else(|error| {
-        complain(format_args!("error: {error}"));
+        let lines = Vec::from_iter(error.to_string().lines().map(printable));
+        complain(format_args!("error: {}", lines.join("\n")));
         ExitCode::from(TROUBLE)
     })
 }

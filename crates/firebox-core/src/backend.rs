@@ -57,6 +57,12 @@ pub trait Backend: Clone + Debug + Send + Sync + 'static {
         false
     }
 
+    /// The bytes that tensors take on a device with memory of its own, if it tells.
+    #[doc(hidden)]
+    fn memory_in_use(&self) -> Option<u64> {
+        None
+    }
+
     /// The digest of tensors in main memory.
     #[doc(hidden)]
     fn digest(&self, tensors: &[Self::Tensor]) -> Result<Digest> {

@@ -100,6 +100,7 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
             data_to_reopen: None,
             identity: None,
             hyperparams: BTreeMap::new(),
+            row_extras: BTreeMap::new(),
             trains_nothing: false,
             has_update_counter: false,
         };

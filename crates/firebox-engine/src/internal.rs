@@ -98,6 +98,13 @@ pub fn hyperparams<'a, B, U, T, O>(
     &mut cx.run.hyperparams
 }
 
+/// Numbers that join each row of the logs, but are no metrics: no snapshot or decision sees them.
+pub fn row_extras<'a, B, U, T, O>(
+    cx: &'a mut Cx<'_, B, U, T, O>,
+) -> &'a mut BTreeMap<&'static str, f64> {
+    &mut cx.run.row_extras
+}
+
 /// Describes the data that the run is on, with its batches and their order.
 pub fn describe_data(state: &State) -> &str {
     &state.data

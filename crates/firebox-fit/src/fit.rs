@@ -225,7 +225,7 @@ impl<M: Model + 'static, T: 'static, V: 'static> Fit<M, T, V> {
     }
 
     /// Leaves out the default of this name: `checkpoint`, `journal`, `log`, `progress`,
-    /// `stop on nan`, `monitor lr`, `measure loss` or `model summary`.
+    /// `stop on nan`, `monitor lr`, `monitor resources`, `measure loss` or `model summary`.
     #[must_use]
     pub fn without(mut self, default: &str) -> Self {
         self.settings.left_out.push(default.into());

@@ -13,8 +13,8 @@ use firebox_dist::Communicator;
 use firebox_engine::internal::{find_attachment, first_batch_only};
 use firebox_engine::{Attachment, Data, Handle, IntoData, Limit, Outcome};
 use firebox_handlers::{
-    Checkpoint, EarlyStopping, Journal, LearningRateMonitor, Log, Measure, Progress, StopOnNan,
-    Supervised, Validate,
+    Checkpoint, EarlyStopping, Journal, LearningRateMonitor, Log, Measure, Progress,
+    ResourceMonitor, StopOnNan, Supervised, Validate,
 };
 use firebox_learner::Learner;
 use firebox_learner::internal::{broadcast, keeps_average};
@@ -28,13 +28,14 @@ use crate::{Fit, FitMode, Fitted, Interrupted, Stepping, model_summary};
 const CHECKPOINT: &str = "checkpoint";
 const LOG: &str = "log";
 const MODEL_SUMMARY: &str = "model summary";
-const DEFAULTS: [&str; 8] = [
+const DEFAULTS: [&str; 9] = [
     CHECKPOINT,
     "journal",
     LOG,
     "progress",
     "stop on nan",
     "monitor lr",
+    "monitor resources",
     "measure loss",
     MODEL_SUMMARY,
 ];
@@ -119,6 +120,7 @@ impl<M: Model + 'static, T: 'static> Assembly<M, T> {
             Measure::running("loss", Mean::new(), Supervised::weighted_loss).alpha(0.9),
         )?;
         self.add_default(LearningRateMonitor::new())?;
+        self.add_default(ResourceMonitor::new())?;
         self.add_default(StopOnNan::new(|step: &Supervised<TensorOf<M>>| step.loss.clone()))?;
         if let Some(data) = validation {
             self.add_validation(evaluation, data)?;

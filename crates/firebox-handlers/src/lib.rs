@@ -17,6 +17,7 @@ mod observation;
 mod optimize;
 mod outputs;
 mod plateau;
+mod process;
 mod profile;
 mod progress;
 mod rate_finder;
@@ -33,7 +34,9 @@ pub use dump::Dump;
 pub use early_stopping::EarlyStopping;
 pub use epoch_outputs::EpochOutputs;
 pub use journal::Journal;
-pub use log::{HistogramMonitor, LearningRateMonitor, Log, NormMonitor, ThroughputMonitor};
+pub use log::{
+    HistogramMonitor, LearningRateMonitor, Log, NormMonitor, ResourceMonitor, ThroughputMonitor,
+};
 pub use measure::Measure;
 pub use optimize::{Optimize, trainer};
 pub use outputs::Outputs;

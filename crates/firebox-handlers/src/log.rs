@@ -2,12 +2,15 @@
 
 mod attachment;
 mod curve;
+mod growth;
 mod histograms;
 mod learning_rate;
 mod named_learner;
 mod norms;
+mod resources;
 mod row;
 mod state;
+mod status;
 mod table;
 mod throughput;
 mod triggers;
@@ -17,4 +20,5 @@ pub use self::attachment::Log;
 pub use self::histograms::HistogramMonitor;
 pub use self::learning_rate::LearningRateMonitor;
 pub use self::norms::NormMonitor;
+pub use self::resources::ResourceMonitor;
 pub use self::throughput::ThroughputMonitor;

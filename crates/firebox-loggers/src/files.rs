@@ -12,6 +12,8 @@ mod format;
 mod json_lines;
 mod ledger;
 mod tensorboard;
+#[cfg(feature = "wandb")]
+mod wandb;
 mod writer;
 mod yaml;
 
@@ -19,3 +21,5 @@ pub use self::csv::CsvLogger;
 pub use self::folder::{RunFolder, Version};
 pub use self::json_lines::JsonLinesLogger;
 pub use self::tensorboard::TensorBoardLogger;
+#[cfg(feature = "wandb")]
+pub use self::wandb::WandbLogger;

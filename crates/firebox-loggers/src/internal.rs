@@ -1,11 +1,14 @@
 //! What the `Log` attachment needs of a collection. It is no part of the public API.
 
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
 use firebox_core::internal::owner::Checkpoints;
 use firebox_core::internal::run::RunIdentity;
 use firebox_core::{Record, Result};
 
 use crate::collection::resume;
-use crate::{Hyperparams, Loggers};
+use crate::{Hyperparams, Loggers, built_in};
 
 /// Fails if `record` is not of a collection that this version can load.
 pub fn check_format(record: &Record) -> Result<()> {
@@ -31,4 +34,10 @@ pub fn start(loggers: &Loggers, hyperparams: &Hyperparams) -> Result<()> {
 /// `hyperparams` together with those that the collection was given before its run began.
 pub fn all_hyperparams(loggers: &Loggers, hyperparams: &Hyperparams) -> Hyperparams {
     loggers.shared.with_early_hyperparams(hyperparams)
+}
+
+/// The folders of the collection's CSV, JSON Lines and event files. It must have been started.
+pub fn folders(loggers: &Loggers) -> BTreeSet<PathBuf> {
+    let with_files = loggers.iter().filter(|member| member.save_dir().is_some());
+    with_files.filter_map(|member| member.with_any(built_in::folder)).collect()
 }

@@ -47,6 +47,8 @@ mod trace;
 pub use aggregation::Aggregation;
 pub use collection::{Loggers, LoggersBuilder};
 pub use failure::{Failure, Failures};
+#[cfg(feature = "wandb")]
+pub use files::WandbLogger;
 pub use files::{CsvLogger, JsonLinesLogger, RunFolder, TensorBoardLogger, Version};
 pub use histogram::Histogram;
 pub use hyperparams::{Hyperparam, Hyperparams};

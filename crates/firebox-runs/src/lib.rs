@@ -1,1 +1,26 @@
-//! Runs.
+//! Reads the folders of training runs, for the `firebox` program. It is no part of firebox's public API.
+//!
+//! [`Runs`] finds the runs below a folder and follows their files, which may be firebox's, Lightning's or
+//! anyone's event files. [`table`], [`page`] and [`dashboard`] show them. Nothing here changes a run.
+
+// These macros panic if their stream is closed or full.
+#![warn(clippy::print_stderr, clippy::print_stdout)]
+#![allow(missing_docs, reason = "only the `firebox` program uses it")]
+
+pub mod dashboard;
+pub mod page;
+pub mod table;
+
+mod discovery;
+mod files;
+mod metrics;
+mod overview;
+mod run;
+mod runs;
+mod series;
+mod standing;
+
+pub use firebox_checkpoint::Goal;
+pub use metrics::usual_goal;
+pub use overview::{Overview, Summary};
+pub use runs::Runs;

@@ -35,7 +35,7 @@
 //!
 //! The features `flex` (default), `ndarray`, `wgpu` and `cuda` bring the modules `burn` and
 //! `kernels` for Burn 0.22. `burn021-ndarray` and `burn021-wgpu` bring `burn021` for Burn 0.21. `mpi` connects ranks,
-//! and `mlflow` adds that logger.
+//! and `mlflow` and `wandb` add those loggers.
 
 // These macros panic if their stream is closed or full.
 #![warn(clippy::print_stderr, clippy::print_stdout)]
@@ -97,9 +97,9 @@ pub mod prelude {
     pub use firebox_handlers::{
         Checkpoint, Dump, EarlyStopping, EpochOutputs, HistogramMonitor, Journal,
         LearningRateMonitor, Log, Measure, NonFinite, NormMonitor, Optimize, Outputs, Profile,
-        Progress, RateCurve, RateFinder, ReduceOnPlateau, Scheduled, StopOnNan, Supervised,
-        ThroughputMonitor, TimeLimit, Timer, VALIDATION_COMPLETED, VALIDATION_STARTED, Validate,
-        supervised_evaluator, supervised_trainer, trainer,
+        Progress, RateCurve, RateFinder, ReduceOnPlateau, ResourceMonitor, Scheduled, StopOnNan,
+        Supervised, ThroughputMonitor, TimeLimit, Timer, VALIDATION_COMPLETED, VALIDATION_STARTED,
+        Validate, supervised_evaluator, supervised_trainer, trainer,
     };
     pub use firebox_learner::{Group, Learner, MixedPrecision, Schedule, schedule};
     pub use firebox_pretrained::Pretrained;

@@ -9,7 +9,7 @@ use std::{env, process};
 
 use firebox::loggers::{
     CsvLogger, Histogram, Image, JsonLinesLogger, Loggers, MlflowLogger, RunFolder,
-    TensorBoardLogger,
+    TensorBoardLogger, WandbLogger,
 };
 use firebox::prelude::*;
 use firebox::{Host, Result, Value, bail};
@@ -30,6 +30,7 @@ fn main() -> Result<()> {
         .with(CsvLogger::new(&run))
         .with(JsonLinesLogger::new(&run))
         .with(TensorBoardLogger::new(&run))
+        .with(WandbLogger::new(&run))
         .with(MlflowLogger::from_env()?.with_run_name("sample").with_retries(1))
         .build();
 

@@ -26,6 +26,7 @@ struct Config {
     out: PathBuf,
     fault: String,
     backend: String,
+    epochs: u64,
     /// Two ranks, on threads.
     shared: bool,
     /// As a program of the first release.
@@ -48,7 +49,8 @@ struct Net {
 type Sample = [f32; 5];
 
 fn main() -> ExitCode {
-    let defaults = Config { fault: "none".into(), backend: "usual".into(), ..Config::default() };
+    let defaults =
+        Config { fault: "none".into(), backend: "usual".into(), epochs: 4, ..Config::default() };
     fit::exit_code(fit::config(defaults).and_then(|config: Config| {
         #[allow(deprecated, reason = "Burn recommends flex")]
         let device = match &*config.backend {
@@ -75,6 +77,7 @@ fn train(config: &Config, device: &Device, ranks: Communicator) -> Result<()> {
     let learner = Learner::new(model(config, device)?, schedule::from_fn(rate)).accumulate(2);
     let dumper = Dumper::from_env(learner.model().backend().clone())?;
 
+    let mut kept = Vec::new();
     let mut trainer = trainer(learner, |cx, batch: &Vec<Sample>| {
         let is_due = |fault| has(fault) && cx.iteration() == BAD_ITERATION;
         let rows = TensorData::new(batch.concat(), [batch.len(), 5]);
@@ -89,6 +92,12 @@ fn train(config: &Config, device: &Device, ranks: Communicator) -> Result<()> {
             let [short, long] =
                 [5, 9].map(|depth| (0..depth).fold(middle.clone(), |x, _| x.tanh()));
             middle = tapped * hidden.clone() + short * hidden.clone() + long * hidden;
+        }
+        if has("leak") || has("detached") {
+            // Burn frees whatever hangs on the loss's graph, so this takes a forward pass of its own.
+            let again = net.first.fast(rows.clone().narrow(1, 0, 4)).unsqueeze_dim::<3>(0);
+            let figure = again.expand([8192, batch.len(), 8]).sin().cos().mean();
+            kept.push(if has("leak") { figure } else { figure.detach() });
         }
         dumper.dump("own", middle.clone())?;
         let errors =
@@ -107,6 +116,7 @@ fn train(config: &Config, device: &Device, ranks: Communicator) -> Result<()> {
     trainer.attach(Checkpoint::in_dir(config.out.join("checkpoints")).every(4).keep_last(100))?;
     trainer.attach(Dump::new(dumper.clone()).learner(|learner| learner))?;
     trainer.attach(Log::to(CsvLogger::new(RunFolder::exact(&config.out))).hyperparams(config)?)?;
+    trainer.attach(ResourceMonitor::new())?;
     if !config.no_journal {
         trainer.attach(Journal::new())?;
     }
@@ -122,7 +132,7 @@ fn train(config: &Config, device: &Device, ranks: Communicator) -> Result<()> {
     trainer.on(COMPLETED, |_| {
         Ok(std::fs::write(config.out.join("result"), std::process::id().to_string())?)
     })?;
-    trainer.run(Loader::new(samples(config), 8).shuffle(), Limit::epochs(4)).map(drop)
+    trainer.run(Loader::new(samples(config), 8).shuffle(), Limit::epochs(config.epochs)).map(drop)
 }
 
 /// With the same weights on any backend and rank.

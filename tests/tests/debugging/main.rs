@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "tests")]
 
 mod bisecting;
+mod leaks;
 mod nans;
 mod replaying;
 

@@ -7,6 +7,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use firebox::checkpoint::{Saved, read_weights};
+use firebox_tests::programs::repeatable_columns;
 use serde_json::{Value, json};
 use tempfile::{TempDir, tempdir};
 
@@ -111,9 +112,14 @@ fn kills_before_at_and_after_the_thaw_change_no_bit() {
         let resumed = task.run(&killed, &settings);
         assert!(resumed["resumed_from"].as_u64().unwrap() >= 20);
         assert_eq!(resumed["weights_sha256"], expected["weights_sha256"], "{kind}");
-        for file in
-            ["predictions.jsonl", "checkpoints/latest.safetensors", "logs/version_0/metrics.csv"]
-        {
+        let log =
+            |out| fs::read_to_string(task.path(out).join("logs/version_0/metrics.csv")).unwrap();
+        assert_eq!(
+            repeatable_columns(&log(&killed)),
+            repeatable_columns(&log(&unbroken)),
+            "{kind}"
+        );
+        for file in ["predictions.jsonl", "checkpoints/latest.safetensors"] {
             let [ours, theirs] =
                 [&killed, &unbroken].map(|out| fs::read(task.path(out).join(file)).unwrap());
             assert!(ours == theirs, "{file} with {kind}");

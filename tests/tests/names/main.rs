@@ -10,12 +10,12 @@
 
 macro_rules! names {
     ($($module:ident: [$($name:ident)*])+) => {
-        #[cfg(all(feature = "burn", feature = "burn021", feature = "mlflow"))]
+        #[cfg(all(feature = "burn", feature = "burn021", feature = "mlflow", feature = "wandb"))]
         mod on_burn {
             names!(@globs burn);
             $(names!(@import burn $module $($name)*);)+
         }
-        #[cfg(all(feature = "burn", feature = "burn021", feature = "mlflow"))]
+        #[cfg(all(feature = "burn", feature = "burn021", feature = "mlflow", feature = "wandb"))]
         mod on_burn021 {
             names!(@globs burn021);
             $(names!(@import burn021 $module $($name)*);)+
@@ -47,7 +47,7 @@ fn every_kind_of_name_is_tried() {
     for name in ["root::Engine", "root::StopOnNan", "metrics::Mae", "schedule::cosine"] {
         assert!(NAMES.contains(&name), "{name} is not among {NAMES:?}");
     }
-    if !cfg!(all(feature = "burn", feature = "burn021", feature = "mlflow")) {
-        firebox_tests::skip("the features `burn`, `burn021` and `mlflow`");
+    if !cfg!(all(feature = "burn", feature = "burn021", feature = "mlflow", feature = "wandb")) {
+        firebox_tests::skip("the features `burn`, `burn021`, `mlflow` and `wandb`");
     }
 }

@@ -1,4 +1,4 @@
-"""Logs a run that crashes and resumes, and reads it back from TensorBoard and MLflow.
+"""Logs a run that crashes and resumes, and reads it back from TensorBoard, MLflow and W&B.
 
 Usage: check.py LOG_SAMPLE_PROGRAM
 """
@@ -64,6 +64,7 @@ def main(program: Path, work: Path, stack: ExitStack) -> None:
     mlflow = Server(stack, "mlflow", arguments, work / "mlflow.log")
     watching = tensorboards("before")
     # Imported late: MLflow reads its variables when it is imported.
+    import offline_run
     import readers
     import tracking
 
@@ -78,11 +79,14 @@ def main(program: Path, work: Path, stack: ExitStack) -> None:
     sample.succeed("crash")
     for server in watching.values():
         eventually(partial(readers.check_tensorboard_before_the_resume, server.address()))
+    offline_run.check_before_the_resume(logs / RUN)
     sample.succeed("resume")
     latecomers = tensorboards("after")
 
     readers.check_tables(logs / RUN)
     print("ok: CSV, JSON Lines and their hyper-parameter files")
+    offline_run.check(logs / RUN)
+    print("ok: W&B's reader")
     readers.check_event_files(logs / RUN)
     print("ok: TensorBoard's EventAccumulator")
     for name, server in {**watching, **latecomers}.items():

@@ -1,5 +1,6 @@
 mod programs;
 mod rows;
+mod runs;
 mod streams;
 mod turns;
 

@@ -5,6 +5,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use super::programs::{Programs, number, wgpu};
+use super::runs;
 use super::streams::{EARLY, LARGE, LATE, SMALL, TOKENIZED};
 
 pub(super) struct Row {
@@ -169,6 +170,7 @@ pub(super) const ROWS: &[Row] = &[
         .at_most(1.15),
     time("compare_vs_sglang", Programs::compare, Programs::sglang).at_most(0.10),
     memory("compare_memory_vs_256_mb", Programs::compare_memory, |_| Ok(256e6)).at_most(1.0),
+    time("runs_vs_tensorboard", |_| runs::ours(), |_| runs::tensorboard()).at_most(0.05),
     time("two_ranks_vs_one", |p| p.on_ranks(2), |p| p.on_ranks(1)).at_most(0.60),
     memory("memory_at_10x", |p| number(p.job("memory 10000")?), |p| number(p.job("memory 1000")?))
         .at_most(1.05),

@@ -2,6 +2,7 @@ mod etdump;
 mod finetune;
 mod loggers;
 mod pytorch;
+mod runs;
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -15,8 +16,11 @@ pub(crate) struct Interop {
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 enum Check {
-    /// TensorBoard and an MLflow server read a logged run back.
+    /// TensorBoard, W&B and an MLflow server read a logged run back.
     Loggers,
+    /// `firebox runs` reads what PyTorch and Lightning have logged, Chromium shows the report, and the
+    /// dashboard follows a run in tmux.
+    Runs,
     /// The comparator finds a planted mistake in the Burn port of a PyTorch model.
     Pytorch,
     /// ExecuTorch's Inspector reads a profile of the main job.
@@ -31,6 +35,7 @@ impl Interop {
         let checks = if self.checks.is_empty() { Check::value_variants() } else { &self.checks };
         checks.iter().try_for_each(|check| match check {
             Check::Loggers => loggers::run(),
+            Check::Runs => runs::run(),
             Check::Pytorch => pytorch::run(),
             Check::Etdump => etdump::run(),
             Check::Finetune => finetune::run(),

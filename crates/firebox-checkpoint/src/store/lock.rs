@@ -1,6 +1,7 @@
 use std::fs::{self, File, TryLockError};
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use firebox_core::internal::file::is_at;
 use firebox_core::{Context, Error, Result, ensure};
@@ -22,7 +23,13 @@ impl Lock {
         // The file is never removed: two runs could then lock two files of one name.
         let opened = File::options().create(true).append(true).read(true).open(&path);
         let file = opened.context(|| format!("cannot open {}", path.display()))?;
-        match file.try_lock() {
+        // `firebox runs` holds it for a moment, to see whether a run that has signed it is live.
+        let mut locked = file.try_lock();
+        if matches!(locked, Err(TryLockError::WouldBlock)) {
+            std::thread::sleep(Duration::from_millis(50));
+            locked = file.try_lock();
+        }
+        match locked {
             Ok(()) => {}
             Err(TryLockError::WouldBlock) => {
                 let process = fs::read_to_string(&path).ok().and_then(|id| id.trim().parse().ok());

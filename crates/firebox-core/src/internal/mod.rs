@@ -17,6 +17,7 @@ pub mod run;
 #[cfg(feature = "safetensors")]
 pub mod safetensors;
 pub mod scope;
+pub mod status;
 pub mod step_context;
 pub mod tell;
 pub mod text;

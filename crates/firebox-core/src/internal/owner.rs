@@ -95,7 +95,7 @@ impl Checkpoints {
 
 impl Address {
     /// Where the checkpoints are if they went along with the records to `records`.
-    fn checkpoints_beside(&self, records: &Path) -> PathBuf {
+    pub fn checkpoints_beside(&self, records: &Path) -> PathBuf {
         let pairs = self.records.components().zip(self.checkpoints.components());
         let shared = pairs.take_while(|(a, b)| a == b).count();
         let mut folder = records.to_owned();

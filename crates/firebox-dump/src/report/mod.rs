@@ -1,5 +1,6 @@
 mod html;
 mod json;
+mod plot;
 mod text;
 
 use std::collections::BTreeMap;

@@ -53,7 +53,7 @@ fn a_name_stays_text_on_the_page_and_in_the_terminal() {
     let page = report.to_html();
     assert!(page.contains(r"&lt;/title&gt;&lt;script&gt;&quot;&#39;&amp;\u{1b}[2J\n"));
     assert!(!page.contains("<script") && !page.contains("http"));
-    assert_eq!(page.matches("<rect ").count(), 2);
+    assert_eq!(page.matches("class=\"mark").count(), 2);
     assert!(!report.to_string().contains('\x1b'));
 }
 

@@ -54,6 +54,7 @@ pub(crate) struct Run<B, T> {
     pub(crate) identity: Option<RunIdentity>,
     /// As text. Set by whatever logs them.
     pub(crate) hyperparams: BTreeMap<String, String>,
+    pub(crate) row_extras: BTreeMap<&'static str, f64>,
     pub(crate) trains_nothing: bool,
     /// Whether an attachment reports updates in this call of `run`.
     pub(crate) has_update_counter: bool,

@@ -106,7 +106,8 @@ fn the_average_of_the_weights_is_what_is_validated_and_returned() -> Result<()> 
 #[test]
 fn an_interrupt_is_an_error_and_the_same_call_goes_on_to_the_same_model() -> Result<()> {
     let run = |folder: &Path, pause_at: u64| {
-        let mut fit = fit(folder).checkpoint_every(4).validate_every(2);
+        let mut fit =
+            fit(folder).checkpoint_every(4).validate_every(2).without("monitor resources");
         fit.engine()?.on(ITERATION_COMPLETED.once(pause_at), |cx| {
             cx.request_snapshot();
             cx.interrupt();

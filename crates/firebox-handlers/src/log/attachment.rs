@@ -1,8 +1,11 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use firebox_core::internal::owner::Checkpoints;
+use firebox_core::internal::probe::is_replay;
+use firebox_core::internal::status::Status as RunStatus;
 use firebox_core::{Context, Error, Persist, Result, warning};
-use firebox_engine::internal::{hyperparams, run_identity, trains_nothing};
+use firebox_engine::internal::{hyperparams, row_extras, run_identity, trains_nothing};
 use firebox_engine::{Attachment, Cx, Outcome, Snapshot, Stage, Start, State};
 use firebox_events::{
     COMPLETED, EPOCH_COMPLETED, Event, ITERATION_COMPLETED, ITERATION_STARTED, TERMINATE, Trigger,
@@ -13,6 +16,7 @@ use serde::Serialize;
 
 use super::row;
 use super::state::LogState;
+use super::status::StatusFiles;
 use super::triggers::{DEFAULT_INTERVAL, ROW_WANTED};
 use crate::VALIDATION_COMPLETED;
 
@@ -66,6 +70,8 @@ pub struct Log {
     is_pause_saved: bool,
     /// What the loggers are told if this is dropped: in a run, or while it holds a row back.
     status_if_dropped: Option<Status>,
+    /// On rank 0, during a run.
+    status_files: Option<StatusFiles>,
 }
 
 impl Log {
@@ -80,6 +86,7 @@ impl Log {
             last_event: None,
             is_pause_saved: false,
             status_if_dropped: None,
+            status_files: None,
         }
     }
 
@@ -149,7 +156,8 @@ impl Log {
         if has_own_step {
             return self.write();
         }
-        self.kept.row.note_epoch(epoch);
+        self.kept.row.add_extra("epoch", epoch as f64);
+        row_extras(cx).iter().for_each(|(name, &value)| self.kept.row.add_extra(name, value));
         Ok(())
     }
 
@@ -162,6 +170,21 @@ impl Log {
         let written = self.write();
         let status = if written.is_ok() { status } else { Status::Failed };
         written.and(self.kept.loggers.finalize(status))
+    }
+
+    fn end_run(&mut self, state: &State, outcome: Result<Outcome, &Error>) -> Result<()> {
+        let is_paused = matches!(outcome, Ok(Outcome::Interrupted));
+        if is_paused && self.kept.row.is_open() && self.is_step_unfinished(state) {
+            // No logger can add to a row that it has been given. A saved row is left to the resume,
+            // which another engine may have done by the time this is dropped.
+            self.status_if_dropped = (!self.is_pause_saved).then_some(Status::Interrupted);
+            return self.kept.loggers.finalize(Status::Interrupted);
+        }
+        self.end(match outcome {
+            Ok(Outcome::Finished | Outcome::Terminated) => Status::Success,
+            Ok(Outcome::Interrupted) => Status::Interrupted,
+            _ => Status::Failed,
+        })
     }
 
     /// Whether a run that goes on from `state` may have more to do before its next iteration.
@@ -238,6 +261,12 @@ impl<B, U, T, O> Attachment<B, U, T, O> for Log {
         hyperparams(cx).extend(all.into_iter().map(|(name, value)| (name, value.to_string())));
         internal::start(&self.kept.loggers, &self.hyperparams)?;
         self.status_if_dropped = Some(Status::Failed);
+        self.status_files = None;
+        if cx.communicator().rank() == 0 && !trains_nothing(cx) && !is_replay() {
+            let (folders, run) = (internal::folders(&self.kept.loggers), run_identity(cx));
+            self.status_files =
+                StatusFiles::start(folders, run.map(Checkpoints::of).as_ref(), cx.state());
+        }
         Ok(())
     }
 
@@ -246,6 +275,9 @@ impl<B, U, T, O> Attachment<B, U, T, O> for Log {
             return Ok(());
         };
         self.last_event = Some(event);
+        if let Some(files) = self.status_files.as_ref().filter(|_| event == ITERATION_COMPLETED) {
+            files.note(cx.state(), cx.batch_size().unwrap_or(0) * cx.communicator().size());
+        }
         if event == ITERATION_STARTED && self.kept.row.is_open() {
             self.write()?;
         }
@@ -270,18 +302,18 @@ impl<B, U, T, O> Attachment<B, U, T, O> for Log {
         cx: &mut Cx<'_, B, U, T, O>,
         outcome: Result<Outcome, &Error>,
     ) -> Result<()> {
-        let is_paused = matches!(outcome, Ok(Outcome::Interrupted));
-        if is_paused && self.kept.row.is_open() && self.is_step_unfinished(cx.state()) {
-            // No logger can add to a row that it has been given. A saved row is left to the resume,
-            // which another engine may have done by the time this is dropped.
-            self.status_if_dropped = (!self.is_pause_saved).then_some(Status::Interrupted);
-            return self.kept.loggers.finalize(Status::Interrupted);
+        let ended = self.end_run(cx.state(), outcome);
+        let Some(files) = self.status_files.take() else { return ended };
+        files.note(cx.state(), 0);
+        match outcome.and_then(|outcome| ended.as_ref().map(|()| outcome)) {
+            Ok(Outcome::Finished) => files.end(RunStatus::Finished, None),
+            Ok(Outcome::Interrupted) => files.end(RunStatus::Interrupted, None),
+            Ok(Outcome::Terminated) => {
+                files.end(RunStatus::StoppedEarly, cx.termination_reason().map(Into::into));
+            }
+            other => files.end(RunStatus::Failed, other.err().map(Error::to_string)),
         }
-        self.end(match outcome {
-            Ok(Outcome::Finished | Outcome::Terminated) => Status::Success,
-            Ok(Outcome::Interrupted) => Status::Interrupted,
-            _ => Status::Failed,
-        })
+        ended
     }
 
     fn state(&mut self) -> Option<&mut dyn Persist> {

@@ -44,10 +44,10 @@ impl Row {
         self.values.insert(name.into(), value);
     }
 
-    /// A metric of the same name wins.
-    pub(super) fn note_epoch(&mut self, epoch: u64) {
-        if self.is_open() {
-            self.values.entry("epoch".into()).or_insert(Value::Scalar(epoch as f64));
+    /// Adds a number if the row is open. A metric of the same name wins.
+    pub(super) fn add_extra(&mut self, name: &str, value: f64) {
+        if self.is_open() && !self.values.contains_key(name) {
+            self.values.insert(name.into(), Value::Scalar(value));
         }
     }
 

@@ -27,7 +27,10 @@ fn train(folder: &Path, ranks: usize, fails_at: u64, pauses_on: Option<Event>) -
         trainer = trainer.with_communicator(ranks).with(Journal::new())?;
         trainer.attach(Checkpoint::in_dir(folder).every(5).every(3).without_signals())?;
         if let Some(event) = pauses_on {
-            trainer.on(event, |cx| Ok(cx.interrupt()))?;
+            trainer.on(event, |cx| {
+                cx.interrupt();
+                Ok(())
+            })?;
         }
         let points = Vec::from_iter((0..17).map(|x| (f64::from(x) / 9.0, f64::from(x % 5))));
         let loader = Loader::new(points, 4).shuffle();

@@ -57,6 +57,8 @@ built_in! {
     Memory(MemoryLogger) = "memory",
     #[cfg(feature = "mlflow")]
     Mlflow(MlflowLogger) = "mlflow",
+    #[cfg(feature = "wandb")]
+    Wandb(WandbLogger) = "wandb",
 }
 
 struct BuiltIn<'a>(&'a Member);

@@ -11,3 +11,5 @@ mod files;
 mod mlflow;
 mod resume;
 mod support;
+#[cfg(feature = "wandb")]
+mod wandb;

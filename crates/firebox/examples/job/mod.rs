@@ -54,6 +54,8 @@ pub fn run<M: Model + 'static, T: Send + 'static, V: Send + 'static>(
     });
     let ranks = Communicator::from_env()?;
     let mut fit = (fit.seed(options.seed).ranks(ranks.clone()).hyperparams(&settings))
+        // The job's logs repeat to the byte, which readings of memory would spoil.
+        .without("monitor resources")
         .metric("accuracy", Accuracy::new())
         .validation_metric("f1", FBeta::new())
         .validate(test);

@@ -73,7 +73,8 @@ fn a_run_whose_folder_was_taken_writes_nothing_into_the_new_runs_files() {
         },
     ];
     let layouts: [fn(PathBuf) -> Logs; 2] = [Logs::Exact, Logs::Numbered];
-    for (remove, layout) in removals.into_iter().flat_map(|r| layouts.map(|l| (r, l))) {
+    for (removal, layout) in (0..2).flat_map(|r| layouts.map(|l| (r, l))) {
+        let remove = removals[removal];
         for (saves, dumps) in [(true, false), (false, false), (false, true)] {
             let root = folder();
             let run = root.path().join("run");
@@ -91,7 +92,13 @@ fn a_run_whose_folder_was_taken_writes_nothing_into_the_new_runs_files() {
                 send.send(contents(&taken)).unwrap();
             });
 
-            let (theirs, mut now) = (receive.recv().unwrap(), contents(&run));
+            let (mut theirs, mut now) = (receive.recv().unwrap(), contents(&run));
+            // Where the hidden files stay, the status is the old run's until that has ended.
+            if removal == 1 {
+                for files in [&mut theirs, &mut now] {
+                    files.retain(|path, _| !path.ends_with(".firebox-status"));
+                }
+            }
             if matches!(old.logs, Logs::Numbered(_)) && !saves {
                 assert_eq!(outcome.is_ok(), !dumps);
                 assert!(logged(&run.join("version_1")).starts_with(&[4]));

@@ -7,10 +7,10 @@ use firebox_core::internal::file::Draft;
 use firebox_core::{Context, Result, ensure};
 
 /// A place for the page, with links followed, that is in none of the inputs.
-pub(super) struct Page(PathBuf);
+pub(crate) struct Page(PathBuf);
 
 impl Page {
-    pub(super) fn outside<'a>(
+    pub(crate) fn outside<'a>(
         path: &Path,
         inputs: impl Iterator<Item = &'a PathBuf>,
     ) -> Result<Self> {
@@ -26,7 +26,7 @@ impl Page {
         Ok(Self(place))
     }
 
-    pub(super) fn write(&self, html: &str) -> Result<()> {
+    pub(crate) fn write(&self, html: &str) -> Result<()> {
         let Self(path) = self;
         let is_stream = path.metadata().is_ok_and(|found| !found.is_file());
         let written =

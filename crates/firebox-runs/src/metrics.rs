@@ -1,0 +1,75 @@
+//! What the name of a metric says of it.
+
+use firebox_checkpoint::Goal;
+
+const TRAINING: [&str; 2] = ["train", "training"];
+const VALIDATION: [&str; 4] = ["val", "valid", "validation", "eval"];
+/// They tell of the run, and not of the model.
+const BOOKKEEPING: [&str; 10] =
+    ["epoch", "lr", "learning", "system", "throughput", "data", "norm", "skipped", "scale", "hp"];
+const LOWER_IS_BETTER: [&str; 17] = [
+    "loss",
+    "error",
+    "err",
+    "mae",
+    "mse",
+    "rmse",
+    "mape",
+    "perplexity",
+    "ppl",
+    "nll",
+    "entropy",
+    "cer",
+    "wer",
+    "fid",
+    "distance",
+    "divergence",
+    "cost",
+];
+
+fn words(name: &str) -> impl Iterator<Item = String> {
+    name.split(|c: char| !c.is_alphanumeric()).map(str::to_lowercase)
+}
+
+fn has_any(name: &str, list: &[&str]) -> bool {
+    words(name).any(|word| list.contains(&&*word))
+}
+
+/// Which end is the good one, going by the name alone.
+pub fn usual_goal(name: &str) -> Goal {
+    if has_any(name, &LOWER_IS_BETTER) { Goal::Minimize } else { Goal::Maximize }
+}
+
+pub(crate) fn is_validation(name: &str) -> bool {
+    has_any(name, &VALIDATION)
+}
+
+pub(crate) fn is_bookkeeping(name: &str) -> bool {
+    // Lightning logs `loss_epoch`.
+    has_any(name.strip_suffix("_epoch").unwrap_or(name), &BOOKKEEPING)
+}
+
+/// What the training's and the validation's form of a metric share, such as `loss` of `val/loss`.
+pub(crate) fn family(name: &str) -> &str {
+    let is_phase =
+        |word: &str| [&TRAINING[..], &VALIDATION].concat().contains(&&*word.to_lowercase());
+    let name =
+        ["_step", "_epoch"].iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(name);
+    let after =
+        name.split_once(['/', '_']).filter(|(first, _)| is_phase(first)).map(|(_, rest)| rest);
+    let before = name.rsplit_once('/').filter(|(_, last)| is_phase(last)).map(|(rest, _)| rest);
+    after.or(before).unwrap_or(name)
+}
+
+/// Sorts first what people look at first.
+pub(crate) fn interest(name: &str) -> impl Ord + use<> {
+    (is_bookkeeping(name), !is_validation(name), !has_any(name, &["loss"]), name.to_owned())
+}
+
+#[cfg(test)]
+#[test]
+fn training_and_validation_make_a_family() {
+    let names =
+        ["loss", "val/loss", "train_loss_step", "Loss/Validation", "value_loss", "val", "lr/head"];
+    assert_eq!(names.map(family), ["loss", "loss", "loss", "Loss", "value_loss", "val", "lr/head"]);
+}
