@@ -8,6 +8,7 @@ use super::dropout::draw_mask;
 use super::mask::AttentionMask;
 use crate::bridge::{Values, node, record};
 use crate::fallback::{MISFIT, Reason, or_burns, require};
+use crate::half::narrowed;
 use crate::traits::{Fast, FastAttention};
 use crate::watch::{holding, watch};
 
@@ -32,6 +33,7 @@ impl FastAttention for MultiHeadAttention {
             Ok(self.output.fast(heads.by_kernel(&inputs)?))
         });
         call.output(or_burns("MultiHeadAttention", kernels, || {
+            let input = narrowed(input, self.query.weight.dtype());
             let hidden = mask.by_query([time, time], &input.device());
             let input =
                 mask.padding.iter().cloned().fold(MhaInput::self_attn(input), MhaInput::mask_pad);

@@ -18,7 +18,9 @@ impl<const D: usize> Fast<Tensor<D>> for LayerNorm {
         let beta = self.beta.as_ref().map(|beta| beta.val());
         let kernels =
             normalize_rows(&input, &self.gamma.val(), beta.as_ref(), true, || epsilon_of(self));
-        call.output(or_burns("LayerNorm", kernels, || self.forward(input)))
+        call.output(or_burns("LayerNorm", kernels, || {
+            self.forward(narrowed(input, self.gamma.dtype()))
+        }))
     }
 }
 
@@ -34,7 +36,9 @@ impl<const D: usize> Fast<Tensor<D>> for RmsNorm {
     fn fast(&self, input: Tensor<D>) -> Tensor<D> {
         let call = watch(holding("RmsNorm", &self.gamma, 1), &[&input]);
         let kernels = normalize_rows(&input, &self.gamma.val(), None, false, || Some(self.epsilon));
-        call.output(or_burns("RmsNorm", kernels, || self.forward(input)))
+        call.output(or_burns("RmsNorm", kernels, || {
+            self.forward(narrowed(input, self.gamma.dtype()))
+        }))
     }
 }
 

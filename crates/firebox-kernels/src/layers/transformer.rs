@@ -4,6 +4,7 @@ use burn::nn::transformer::{PositionWiseFeedForward, TransformerEncoder, Transfo
 use burn::tensor::Tensor;
 
 use super::mask::AttentionMask;
+use crate::half::narrowed;
 use crate::traits::{Fast, FastAttention};
 use crate::watch::{holding, watch};
 
@@ -21,11 +22,13 @@ impl<const D: usize> Fast<Tensor<D>> for PositionWiseFeedForward {
 impl FastAttention for TransformerEncoderLayer {
     fn fast(&self, x: Tensor<3>, mask: &AttentionMask) -> Tensor<3> {
         let call = watch(holding("TransformerEncoderLayer", &self.mha.query.weight, 3), &[&x]);
+        // Both sides of a residual sum must have one type.
+        let x = narrowed(x, self.mha.query.weight.dtype());
         let attend = |x| self.dropout.fast(self.mha.fast(x, mask));
         let feed_forward = |x| self.dropout.fast(self.pwff.fast(x));
-        // The sum is taken in the memory of its left side, which nothing else holds.
+        // The branch is the left side of each sum, so that Burn can add in its memory.
         call.output(if self.norm_first {
-            // It is Burn that puts the second norm first.
+            // Burn's own layer also applies `norm_2` before `norm_1` here.
             let x = attend(self.norm_2.fast(x.clone())) + x;
             feed_forward(self.norm_1.fast(x.clone())) + x
         } else {
@@ -40,5 +43,37 @@ impl FastAttention for TransformerEncoder {
         let Some(first) = self.layers.first() else { return input };
         let call = watch(holding("TransformerEncoder", &first.mha.query.weight, 5), &[&input]);
         call.output(self.layers.iter().fold(input, |x, layer| layer.fast(x, mask)))
+    }
+}
+
+#[cfg(all(test, feature = "flex"))]
+mod tests {
+    use burn::module::{Module, ModuleMapper, Param};
+    use burn::nn::transformer::TransformerEncoderConfig;
+    use burn::tensor::{DType, Device, FloatDType};
+
+    use super::*;
+
+    struct ToHalf;
+
+    impl ModuleMapper for ToHalf {
+        fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
+            param.map(|weight| weight.cast(FloatDType::BF16))
+        }
+    }
+
+    /// With `quiet_softmax`, the attention falls back to Burn.
+    #[test]
+    fn a_block_in_half_precision_takes_a_batch_in_f32() {
+        let (device, mask) = (Device::flex(), AttentionMask::new());
+        let batch = Tensor::<3>::ones([2, 3, 8], &device);
+        for (norm_first, is_quiet) in [(false, false), (true, false), (false, true)] {
+            let config = TransformerEncoderConfig::new(8, 16, 2, 1)
+                .with_norm_first(norm_first)
+                .with_quiet_softmax(is_quiet);
+            let encoder = config.init(&device).map(&mut ToHalf);
+            assert_eq!(encoder.fast(batch.clone(), &mask).dtype(), DType::BF16);
+            assert_eq!(encoder.layers[0].mha.fast(batch.clone(), &mask).dtype(), DType::BF16);
+        }
     }
 }
