@@ -200,13 +200,21 @@ pub fn load_object(path: impl AsRef<Path>) -> Option<HostTensor> {
 }
 
 /// The tensors of one file by name, which are read when they are fetched.
+///
+/// Two tensors can have one path, as in `{"a.b": x, "a": {"b": y}}`. Fetching that name fails, and
+/// the file's other tensors stay usable.
 pub fn late_tensors(path: &Path) -> Result<Tensors<HostTensor>> {
     let mut tensors = Tensors::new();
     for Entry { label, content, is_keyed, .. } in read::entries(path, true).unwrap_or_default() {
         match content {
             Content::Tensor(view) => {
                 let (dtype, shape) = (view.dtype, view.shape.clone());
-                tensors.insert(label.name, late::tensor(dtype, &shape, move || view.load()));
+                let is_repeated = tensors.contains_key(&label.name);
+                let load = move || {
+                    ensure!(!is_repeated, "several tensors in the file have this name");
+                    view.load()
+                };
+                tensors.insert(label.name, late::tensor(dtype, &shape, load));
             }
             Content::Other(_) => {}
             Content::Unreadable(why) if !is_keyed => bail!("{why}"),

@@ -125,6 +125,13 @@ fn keys_with_one_path_are_not_paired_by_the_order_of_their_dict() {
 }
 
 #[test]
+fn a_name_that_two_tensors_share_loads_neither_as_a_weight() {
+    let tensors = firebox_dump::internal::late_tensors(&fixture("objects/colliding.pt")).unwrap();
+    let error = firebox_core::internal::late::fetch(&tensors["a.b"]).unwrap_err().to_string();
+    assert!(error.contains("several tensors in the file have this name"), "{error}");
+}
+
+#[test]
 fn the_data_of_a_pickled_array_stays_in_the_file() {
     let dir = tempfile::tempdir().unwrap();
     let path = dir.path().join("large");
