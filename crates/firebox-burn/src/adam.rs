@@ -16,7 +16,7 @@ use crate::Burn;
 /// The optimizer of `config.init()`, but several times as fast on a CPU.
 ///
 /// It gives the same weights, bit for bit, and has the same state, so either one resumes a
-/// checkpoint of the other. On a GPU, for other floats than `f32` and with AMSGrad, it is Burn's.
+/// checkpoint of the other. On a GPU, for floats other than `f32`, and with AMSGrad, it runs Burn's own.
 ///
 /// ```
 /// # #[cfg(feature = "flex")] {
@@ -33,7 +33,18 @@ pub fn fused_adam(config: &AdamConfig) -> ModuleOptimizer {
     with_clipping_of(config.init(), Settings::fusable(config).map(fuse))
 }
 
-/// Like [`fused_adam`], for AdamW. With cautious weight decay it is Burn's too.
+/// Like [`fused_adam`], for AdamW. With cautious weight decay, it also runs Burn's own.
+///
+/// ```
+/// # #[cfg(feature = "flex")] {
+/// use burn::{nn::LinearConfig, optim::AdamWConfig, prelude::*};
+/// use firebox_burn::{BurnModel, fused_adamw};
+///
+/// let layer = LinearConfig::new(784, 10).init(&Device::flex().autodiff());
+/// let model = BurnModel::new(layer, fused_adamw(&AdamWConfig::new().with_weight_decay(0.1)))?;
+/// # }
+/// # Ok::<(), firebox_core::Error>(())
+/// ```
 pub fn fused_adamw(config: &AdamWConfig) -> ModuleOptimizer {
     let fuse = |settings| FusedAdamW { settings, unfused: config.build() }.into();
     with_clipping_of(config.init(), Settings::fusable(config).map(fuse))
@@ -46,7 +57,8 @@ fn with_clipping_of(burns: ModuleOptimizer, fused: Option<ModuleOptimizer>) -> M
     }
 }
 
-/// The private fields of either config. A field that a later Burn adds must not be ignored.
+/// The private fields of either config, read through serde. If a later Burn adds a field, reading
+/// fails and Burn's own optimizer runs.
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Settings<Decay> {

@@ -289,7 +289,7 @@ fn as_indices(labels: &BurnTensor, lanes: &Lanes) -> Option<Tensor<3, Int>> {
     Some(labels.reshape([lanes.outer, 1, lanes.inner]))
 }
 
-/// A GPU finds no index in a lane that is all negative infinity, where the first one wins.
+/// For a lane that is all negative infinity, a GPU's `argmax` is out of range. This makes it 0.
 fn in_range(indices: Tensor<3, Int>, len: usize) -> Tensor<3, Int> {
     indices.clone().mask_fill(indices.greater_equal_elem(len as i64), 0).clamp_min(0)
 }

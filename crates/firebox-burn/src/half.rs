@@ -67,7 +67,8 @@ impl Change for Narrow {
     }
 }
 
-/// What has not changed, as in a frozen layer, keeps all its digits.
+/// Takes over the elements that the copy has changed. The others, as in a frozen layer, keep their
+/// full precision.
 struct TakeChanges(Tensors<BurnTensor>);
 
 impl Change for TakeChanges {

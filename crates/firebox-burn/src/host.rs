@@ -41,7 +41,7 @@ impl AsRef<[u8]> for Shared {
 
 pub(crate) fn to_host(data: TensorData, shape: &[usize]) -> Result<HostTensor> {
     match data.dtype() {
-        // A GPU keeps each one in a wider integer.
+        // A GPU keeps each boolean in a wider integer.
         BurnDType::Bool(_) => HostTensor::new(shape, data.iter::<bool>().collect()),
         dtype => HostTensor::from_bytes(host_dtype(dtype), shape, Shared(data)),
     }

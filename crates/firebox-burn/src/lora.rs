@@ -48,12 +48,12 @@ pub(crate) fn adapt<M: Module>(
     Ok(FrozenBase { paths: frozen.into_iter().collect(), hashes: Mutex::default() })
 }
 
-/// The weights that the program brings anew each time. A checkpoint has only their hashes.
+/// The frozen weights, which the program loads at each start. A checkpoint has only their hashes.
 #[derive(Debug, Default)]
 pub(crate) struct FrozenBase {
-    /// A weight leaves when it is first updated.
+    /// A weight is removed from these when it is first updated, and is saved from then on.
     pub(crate) paths: BTreeSet<String>,
-    /// Those that are known, since hashing a model takes a while.
+    /// A cache, since hashing a model takes a while.
     hashes: Mutex<BTreeMap<String, String>>,
 }
 
@@ -75,7 +75,7 @@ impl FrozenBase {
         taken.map(hash).collect::<Result<_>>().map(SavedBase)
     }
 
-    /// Takes the `saved` base out of `weights`, and fails if they had another.
+    /// Takes the `saved` base out of `weights`, and fails if a hash differs.
     pub(crate) fn check(
         &self,
         saved: &SavedBase,
@@ -93,7 +93,7 @@ impl FrozenBase {
         Ok(())
     }
 
-    /// Saved runs depend on this formula.
+    /// Checkpoints store this hash, so its formula must not change.
     fn hash(&self, path: &str, weight: &BurnTensor, backend: &Burn) -> Result<String> {
         let mut hashes = self.hashes.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(known) = hashes.get(path) {

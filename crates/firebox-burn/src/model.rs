@@ -1,3 +1,13 @@
+//! A module with its optimizer, as a [`Model`].
+//!
+//! The *master* is the module whose weights are updated and saved. Under mixed precision, steps
+//! compute on a copy of it instead (`half.rs`). Code here reads the master through `master` and
+//! changes it through `master_mut`, which keep the two in step.
+//!
+//! Gradients travel by path, since Burn's ids differ in each process. The places of a tied parameter
+//! share one id: their gradients are added up for the first place, and after each step its value is
+//! copied to the others.
+
 use std::collections::BTreeSet;
 
 use burn::module::{Lora, Module, Param};
@@ -71,9 +81,11 @@ impl<M: Module> BurnModel<M> {
         Ok(model)
     }
 
-    /// Adds Burn's LoRA adapters to the matrices that match `adapted`, and freezes all else but what
-    /// matches `trained`, which may be empty. The patterns are those of a learner's `Group`. A rank of 0
-    /// leaves the model as it is.
+    /// Adds Burn's LoRA adapters to the matrices that match `adapted`.
+    ///
+    /// The adapters train, and so do the parameters that match `trained`, which may be empty. All else
+    /// is frozen. The patterns are those of a learner's `Group`, and `adapted` replaces any parameter
+    /// group of `lora`. A rank of 0 leaves the model as it is.
     ///
     /// Checkpoints then leave the frozen weights out. They hold their hashes, so the program must load
     /// the same ones before it resumes. The adapters are drawn at once, so seed the device first.
@@ -94,7 +106,8 @@ impl<M: Module> BurnModel<M> {
     ///
     /// # Errors
     ///
-    /// If a pattern matches nothing, or an adapted matrix is tied to another.
+    /// Fails if a pattern matches nothing, if an adapted matrix is tied to another, or if the module
+    /// has adapters already.
     pub fn with_lora(mut self, lora: Lora, adapted: &str, trained: &str) -> Result<Self> {
         if lora.rank == 0 {
             return Ok(self);
@@ -121,7 +134,7 @@ impl<M: Module> BurnModel<M> {
         self.weights.into_module()
     }
 
-    /// The module whose weights count, and not its copy in half precision.
+    /// The master, with the running statistics that its copy in half precision has changed.
     fn master(&self) -> &BurnModule<M> {
         self.half.iter().for_each(|half| half.carry_back(self.weights.module()));
         &self.weights

@@ -11,7 +11,7 @@ use crate::{Burn, BurnTensor, parts, walk};
 #[derive(Debug)]
 pub struct BurnModule<M> {
     backend: Burn,
-    /// Lent out while it is mapped: with a second owner, Burn could not update it in place.
+    /// `None` only while it is mapped. With a second owner, Burn could not update it in place.
     module: Option<M>,
 }
 

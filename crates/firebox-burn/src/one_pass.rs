@@ -51,7 +51,7 @@ pub(crate) fn folded_squares(pieces: &[Tensor<1>]) -> Option<Vec<Tensor<1>>> {
     }
 }
 
-/// That of `tensors`, if all are `f32`.
+/// The digest of `tensors`, if all are `f32`.
 pub(crate) fn digest(tensors: impl Iterator<Item = Tensor<1>>) -> Option<Digest> {
     let in_order = |x: FlexTensor| if x.is_contiguous() { x } else { x.to_contiguous() };
     let of_f32 = |x: Tensor<1>| primitive(&x).filter(|_| x.dtype() == DType::F32).map(in_order);
@@ -62,8 +62,8 @@ pub(crate) fn digest(tensors: impl Iterator<Item = Tensor<1>>) -> Option<Digest>
 
 type Fold<T> = fn(&[&[T]]) -> Vec<Vec<T>>;
 
-/// flex adds up `f32` in eight vectors, whose width depends on the processor and on Burn's features. So
-/// the way that matches is found by trying, on sums that round differently in each.
+/// The fold that has the bits of flex's `sum()`. flex adds up `f32` in eight vectors, whose width
+/// depends on the processor and on Burn's features. So each width is tried on sample sums.
 static FOLD_LIKE_FLEX: LazyLock<Option<Fold<f32>>> = LazyLock::new(|| {
     let values = Vec::from_iter((1..3000_u16).map(|i| f32::from(i).sqrt().fract()));
     let samples = Vec::from_iter((0..40).map(|i| &values[i * 41..]));

@@ -20,7 +20,7 @@ use crate::walk::{self, Change, Slot, Visit};
 use crate::{Burn, BurnTensor, optimizer_state};
 
 pub(crate) struct Optimizer {
-    /// The user's, without any state.
+    /// The user's optimizer, without any state.
     blank: ModuleOptimizer,
     of_parameter: HashMap<ParamId, ModuleOptimizer>,
     /// A second handle on loaded state, until its first step. Such state is a view of Burn's pack,
@@ -79,7 +79,8 @@ impl Optimizer {
         walk::visit(module, Probe { blank: &self.blank, paths, found: None }).found
     }
 
-    /// Asking Burn for its default device may start a GPU, so the usual model does not.
+    /// The type in which a parameter takes its steps. Asking Burn for its default device may start a
+    /// GPU, so a model in `f32` does not ask.
     fn step_dtype(&self, parameter: DType) -> DType {
         match (parameter, self.usual_dtype) {
             (DType::F32, DType::F32) => DType::F32,
@@ -122,7 +123,8 @@ impl Optimizer {
         Ok(if is_cpu { late::record(save) } else { save()? }.with_role(Role::Optimizer))
     }
 
-    /// The user should hear of it at the first save, and not only when the run must resume.
+    /// Warns if Burn would load the state in another float type, which a resume refuses. The user
+    /// should learn that at the first save.
     fn warn_if_unloadable(&self, states: &[(String, DType, ModuleOptimizer)]) {
         let mut unusual = states
             .iter()
@@ -209,7 +211,8 @@ impl Change for Step<'_> {
     }
 }
 
-/// Steps a single number up and down. Decay moves it the same way both times.
+/// Finds a parameter whose step scales with its value. It steps the weights 0 and 2, each with a
+/// positive and a negative gradient. Decay alone leaves the same gap between them both times.
 struct Probe<'a> {
     blank: &'a ModuleOptimizer,
     paths: &'a BTreeSet<String>,

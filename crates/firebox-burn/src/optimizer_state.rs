@@ -104,8 +104,8 @@ pub(crate) fn load(
     on_default_device(|| blank.clone().load_record(packed))
 }
 
-/// Burn skips in silence what another kind of optimizer saved. So this loads a miniature of `state`,
-/// and sees whether all of it is kept.
+/// Fails if another kind of optimizer saved `state`. Burn silently skips such state, so this loads a
+/// miniature of it, and checks that all of it is kept.
 pub(crate) fn check_kind(
     blank: &ModuleOptimizer,
     id: ParamId,

@@ -1,4 +1,4 @@
-//! What a module's type says of its tensors.
+//! Lists a module's tensors with the type of layer that owns each, and whether it is a buffer.
 
 use std::collections::BTreeSet;
 
@@ -22,6 +22,7 @@ pub(crate) fn of(module: &impl Module) -> Tensors<Part> {
     parts
 }
 
+/// What a replay needs to find the path of a layer that is called.
 pub(crate) fn outline(module: &impl Module) -> Outline {
     struct Addresses(Path, Vec<(String, u64, usize)>);
     impl ModuleVisitor for Addresses {

@@ -80,7 +80,7 @@ pub(crate) fn in_order(slots: &Tensors<Slot>) -> Vec<(&String, &Slot)> {
 
 /// The paths of the float tensors that are parameters, and not running statistics.
 pub(crate) fn parameters(module: &impl Module) -> BTreeSet<String> {
-    // A visitor is shown both alike, but a statistic does not take the id that it is given.
+    // Burn shows both to a visitor as a `Param`. But only a parameter keeps a new id from a mapper.
     struct NewIds;
     impl Change for NewIds {
         fn float<const D: usize>(
@@ -97,7 +97,7 @@ pub(crate) fn parameters(module: &impl Module) -> BTreeSet<String> {
     after.into_keys().collect()
 }
 
-/// What trains in a module.
+/// By path, whether each part of a module trains.
 pub(crate) fn switches(module: &impl Module) -> Switches {
     struct Collect(Switches);
     impl Visit for Collect {

@@ -252,7 +252,7 @@ fn as_indices<B: BurnBackend>(labels: &BurnTensor<B>, lanes: &Lanes) -> Option<T
     Some(labels.reshape([lanes.outer, 1, lanes.inner]))
 }
 
-/// A GPU finds no index in a lane that is all negative infinity, where the first one wins.
+/// For a lane that is all negative infinity, a GPU's `argmax` is out of range. This makes it 0.
 fn in_range<B: BurnBackend>(indices: Tensor<B, 3, Int>, len: usize) -> Tensor<B, 3, Int> {
     indices.clone().mask_fill(indices.greater_equal_elem(len as i64), 0).clamp_min(0)
 }

@@ -31,8 +31,8 @@ pub struct BurnDataset<I> {
 impl<I> BurnDataset<I> {
     /// Wraps `dataset`.
     pub fn new(dataset: impl dataset::Dataset<I> + 'static) -> Self {
-        // Burn's `SamplerDataset` ignores its index. Items cannot be compared, but its name shows
-        // in the type of whatever wraps it.
+        // Burn's `SamplerDataset` ignores its index, so it cannot repeat an item. It is detected by
+        // its name, which also shows in the type of any dataset that wraps it.
         let repeats = !type_name_of_val(&dataset).contains("::sampler::SamplerDataset<");
         Self { dataset: Box::new(dataset), repeats }
     }

@@ -1,3 +1,11 @@
+//! A module with its optimizer, as a [`Model`].
+//!
+//! Gradients travel by path, and are filed under Burn's ids only for the optimizer's step. Those ids
+//! differ in each process, so a load gives the module the ids that the saved state uses.
+//!
+//! The places of a tied parameter share one id: their gradients are added up for the first place that
+//! trains, and after each step its value is copied to the others.
+
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -51,7 +59,7 @@ type Inner<B> = BurnTensor<<B as AutodiffBackend>::InnerBackend>;
 /// ```
 pub struct BurnModel<B: AutodiffBackend, M, O> {
     backend: Burn<B::InnerBackend>,
-    /// Lent out while it is mapped: with a second owner, Burn could not update it in place.
+    /// `None` only while it is mapped. With a second owner, Burn could not update it in place.
     module: Option<M>,
     optimizer: O,
     ties: Ties,
@@ -70,7 +78,7 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>, O: Optimizer<M, B>> BurnModel<B, 
         let mut model = Self { backend, module: Some(module), optimizer, ties, freezing };
         // The layout changes the rounding, and a loaded tensor is contiguous.
         model.put(model.weights()?);
-        // Clones of a parameter that had not been drawn yet differ, which is nobody's mistake.
+        // Burn draws each clone of a lazy parameter separately, so a difference needs no warning here.
         model.find_ties(false)?;
         Ok(model)
     }
@@ -282,6 +290,7 @@ impl<B: AutodiffBackend> Visit<B> for SortGradients<B> {
     }
 }
 
+/// Moves the gradients from `by_path` to `by_id`, as Burn's optimizer takes them.
 #[derive(Default)]
 struct FileGradients<B: AutodiffBackend> {
     by_path: Tensors<Inner<B>>,

@@ -1,4 +1,4 @@
-//! What a module's type says of its tensors.
+//! Lists a module's tensors with the type of layer that owns each, and whether it is a buffer.
 
 use std::collections::BTreeSet;
 

@@ -16,7 +16,7 @@ pub struct BurnTensor<B: Backend> {
     dtype: DType,
     shape: Vec<usize>,
     /// The tensor at the rank that it came with, since flattening a transposed one would copy it.
-    /// There is none without elements, which not every backend can hold.
+    /// It is `None` for an empty tensor, which not every backend can hold.
     ranked: Option<Arc<dyn Ranked<B>>>,
 }
 

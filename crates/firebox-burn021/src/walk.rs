@@ -52,7 +52,7 @@ pub(crate) fn slots<B: Backend>(module: &impl Module<B>) -> Tensors<Slot> {
 
 /// The paths of the float tensors that are parameters, and not running statistics.
 pub(crate) fn parameters<B: Backend>(module: &impl Module<B>) -> BTreeSet<String> {
-    // A visitor is shown both alike, but a statistic does not take the id that it is given.
+    // Burn shows both to a visitor as a `Param`. But only a parameter keeps a new id from a mapper.
     let before = slots(module);
     let new_id =
         |(path, slot): (&String, &Slot)| (path.clone(), slot.id.val().wrapping_add(1).into());
@@ -62,7 +62,7 @@ pub(crate) fn parameters<B: Backend>(module: &impl Module<B>) -> BTreeSet<String
     after.into_iter().filter(has_taken).map(|(path, _)| path).collect()
 }
 
-/// What trains in a module.
+/// By path, whether each part of a module trains.
 pub(crate) fn switches<B: Backend>(module: &impl Module<B>) -> Switches {
     slots(module).into_iter().map(|(path, slot)| (path, slot.is_trainable)).collect()
 }

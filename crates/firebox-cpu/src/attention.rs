@@ -20,7 +20,7 @@ use crate::{Matrix, reduce, softmax};
 
 const QUERIES_AT_ONCE: usize = 64;
 
-/// A score that lies so far below the largest has no weight.
+/// A score this far below the largest gets a weight of exactly zero in `f32`.
 const OUT_OF_REACH: f32 = 104.0;
 
 /// The shape and the options of an attention.
@@ -155,7 +155,7 @@ impl Attention {
         sequence.columns(first..first + self.width)
     }
 
-    /// How many keys `query` may see by their time.
+    /// How many keys the causal mask lets `query` see.
     fn horizon(&self, query: usize) -> usize {
         if self.is_causal {
             (query + 1 + self.keys).saturating_sub(self.queries)
@@ -192,12 +192,13 @@ struct Head<'a> {
     q: Matrix<'a>,
     k_t: Matrix<'a>,
     weights: Scratch,
-    /// For each weight, 1 if its key is hidden by more than its time, and otherwise 0.
+    /// For each weight, above 0 if the padding or the explicit mask hides its key.
     hidden: Scratch,
     /// From one query's row of `hidden` to the next. It is 0 if all have the same.
     hidden_pitch: usize,
     pitch: usize,
-    /// A weight of zero still passes on a NaN or an infinity.
+    /// Whether later keys may be left out. They may not if an operand has a NaN or an infinity, which
+    /// even a weight of zero passes on.
     may_skip: bool,
 }
 

@@ -20,9 +20,9 @@ pub struct Planes {
 /// The mean and the biased variance of each channel.
 #[derive(Clone, Debug)]
 pub struct Statistics {
-    /// One for each channel.
+    /// The mean of each channel.
     pub means: Vec<f32>,
-    /// Likewise.
+    /// The biased variance of each channel.
     pub variances: Vec<f32>,
 }
 

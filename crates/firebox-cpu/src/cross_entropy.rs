@@ -11,7 +11,7 @@ use crate::reduce;
 pub struct Target {
     /// The right class.
     pub class: usize,
-    /// How much the row counts. None is an ignored row.
+    /// How much the row counts. `None` is an ignored row.
     pub weight: Option<f32>,
 }
 
@@ -29,7 +29,7 @@ pub struct CrossEntropy {
 #[derive(Clone, Copy, Debug)]
 struct Row {
     max: f32,
-    /// Of the exponentials, after `max` has been taken off.
+    /// The sum of `exp(x - max)`.
     sum: f32,
     loss: f32,
 }

@@ -8,7 +8,7 @@ use crate::machine::threads::{self, GRAIN};
 /// Four vectors, so that the multiplications need not wait for each other.
 const LANES: usize = 64;
 const CHUNK: usize = 2 * GRAIN;
-/// Fewer take less time than waking another thread.
+/// Fewer chunks than this take less time than waking another thread.
 const CHUNKS_TO_SHARE: usize = 16;
 
 /// The digest of all `pieces`, in this order.
@@ -39,7 +39,7 @@ fn of_chunk(values: &[f32]) -> Digest {
     let hash = words.map(u64::from).fold(values.len() as u64, mix);
     let wide_squares = |values: &[f32]| values.iter().map(|&x| f64::from(x).powi(2)).sum::<f64>();
     let squares = sums.into_iter().map(f64::from).sum::<f64>() + wide_squares(rest);
-    // Large numbers must not pass for infinite ones.
+    // The squares of large finite values overflow in `f32`, and must not read as an infinity.
     let squares = if squares.is_infinite() { wide_squares(values) } else { squares };
     Digest { hash: Some(hash), squares }
 }

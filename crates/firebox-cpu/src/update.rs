@@ -1,7 +1,7 @@
 //! What happens to gradients and weights between two steps, in one pass each.
 //!
-//! Every operation and its order are those of the tensor operations that it replaces, since the rounding
-//! must be too. So nothing here is fused, and the compiler vectorises the plain loops.
+//! Results must have the bits of the tensor operations that they replace. So each loop does the same
+//! operations in the same order, without fused multiply-adds. The compiler vectorises it.
 
 use std::ops::{Add, Mul};
 
@@ -104,8 +104,9 @@ pub fn scale<T: Float>(x: &[T], factor: T) -> Vec<T> {
     })
 }
 
-/// For each piece, a short list with the same sum as its squares, to the bit, if that sum is taken in `N`
-/// interleaved running sums: those sums, and then the squares that are left over.
+/// For each piece, `N` interleaved running sums of its squares, and then the squares that are left over.
+///
+/// A `sum()` that also keeps `N` running sums gives the same bits for this list as for all squares.
 pub fn folded_squares<T: Float, const N: usize>(pieces: &[&[T]]) -> Vec<Vec<T>> {
     threads::map(pieces.iter(), |piece| {
         let (rows, rest) = piece.as_chunks::<N>();

@@ -1,4 +1,8 @@
 //! How far two tensors are apart, in one pass over both.
+//!
+//! Both are streamed in blocks of `f64`. A block of ordinary numbers is summed in vector lanes, and
+//! one with a NaN, an infinity or a mask element by element. Only if the squares leave the range of
+//! `f64` is there a second pass, with scaled values.
 
 use firebox_core::{Context, DType, HostTensor, Result, ensure};
 
@@ -119,7 +123,7 @@ impl Sums {
             && let Some(t) = target.next_block().context(|| "the target")?
         {
             if wide_integers {
-                // An `f64` cannot tell all of these apart.
+                // An `f64` cannot tell all 64-bit integers apart.
                 let exact = |dtype, bytes: &[u8], values: &[f64], at: usize| match dtype {
                     DType::I64 => i64::from_le_bytes(bytes.as_chunks().0[at]).into(),
                     DType::U64 => u64::from_le_bytes(bytes.as_chunks().0[at]).into(),

@@ -18,7 +18,7 @@ pub(crate) struct Entry {
     pub is_keyed: bool,
     pub order: Order,
     pub content: Content,
-    /// The dump in whose value it was found, as in a tuple. SGLang sees only that.
+    /// The dump that contains it, as when a tuple was dumped. SGLang's rules compare only that.
     pub holder: Option<Arc<Entry>>,
 }
 
@@ -37,7 +37,7 @@ impl From<Result<View>> for Content {
     }
 }
 
-/// What the order of a side's entries is, from the least telling to the most.
+/// What a side's entries are ordered by, from the least informative to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Order {
     Name,
@@ -58,7 +58,7 @@ pub(crate) enum Found {
         label: Option<Label>,
         /// What it is to a reader that does not look inside.
         itself: Content,
-        /// The tensors in it by their paths, of which its own is empty.
+        /// The tensors in it by their paths. If it is a tensor itself, that path is empty.
         tensors: Vec<(String, Content)>,
     },
 }

@@ -84,7 +84,7 @@ impl Extent {
         })
     }
 
-    /// The `len` bytes that these stand for.
+    /// The `len` bytes that decoding these gives.
     pub(crate) fn decoded(
         self,
         encoding: Encoding,
@@ -144,7 +144,7 @@ impl Extent {
 
 struct Latin1<R> {
     text: R,
-    /// What the first byte of a character of two gave.
+    /// The upper two bits of a character whose second byte is still to come.
     high_bits: u8,
 }
 

@@ -45,7 +45,7 @@ impl Label {
             }
         }
         let label = Self::from_pairs(pairs);
-        // One number is no label: Lightning calls a checkpoint `step=100`.
+        // One number alone does not make a dump: Lightning calls a checkpoint `step=100`.
         let numbers = [label.step, label.rank, label.dump_index].into_iter().flatten().count();
         let is_dump = !label.name.is_empty() || numbers > 1;
         if is_dump { label } else { Self::default() }

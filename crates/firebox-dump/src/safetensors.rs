@@ -28,7 +28,7 @@ pub(crate) fn encode(label: &Label, tensor: &HostTensor) -> Result<Vec<u8>> {
 /// The size of the header, if `head` is the start of a safetensors file.
 pub(crate) fn header_size(head: &[u8]) -> Option<u64> {
     let (size, [b'{', ..]) = head.split_first_chunk()? else { return None };
-    // No text has so many zero bytes.
+    // A real size ends in two zero bytes, which a text with `{` in this place would not have.
     Some(u64::from_le_bytes(*size)).filter(|size| size >> 48 == 0)
 }
 
@@ -51,7 +51,8 @@ pub(crate) fn read(file: &Extent, header_size: u64) -> Result<Found> {
     Ok(Found::Many(tensors, Order::Name))
 }
 
-/// A dump of a later format may not parse, as when it has a new type. That is no damage.
+/// A dump of a later format may not parse, as when it has a new type. Its error then asks for a newer
+/// firebox, and does not call the file damaged.
 fn parse_header(header: &[u8]) -> Result<Header> {
     #[derive(Deserialize)]
     struct OnlyMetadata {

@@ -156,7 +156,8 @@ fn read_child(path: &Path) -> Option<Vec<Entry>> {
     let promises_tensors = read::promises_tensors(path);
     match path.metadata() {
         Ok(metadata) if !metadata.is_file() => None,
-        // Writers hide a draft under another ending, and macOS its notes under the same one.
+        // Hidden drafts have other endings. But macOS hides metadata in `._<name>`, so such a file
+        // does not count as damaged if it holds no tensors.
         Ok(_) if is_hidden(path) && promises_tensors => read::entries(path, false),
         _ if is_hidden(path) => None,
         _ => read::entries(path, promises_tensors),

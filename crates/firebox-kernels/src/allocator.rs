@@ -1,8 +1,8 @@
 /// Has glibc keep the memory of freed tensors for the next step, and returns whether it does.
 ///
-/// Otherwise it hands that memory back to the kernel, and each step pays for thousands of page faults.
-/// The setting is the whole process's, whose memory then never shrinks from its peak, so only a program
-/// should make this call. Without glibc it does nothing.
+/// Otherwise glibc returns that memory to the system, and each step pays for thousands of page faults.
+/// The setting applies to the whole process, whose memory then never shrinks from its peak. So call it
+/// from a program's `main`, and not from a library. Without glibc it does nothing.
 pub fn keep_freed_memory() -> bool {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     {

@@ -1,4 +1,4 @@
-//! The record of the calls that Burn ran.
+//! Counts the calls that no kernel could take, and that Burn ran instead.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -33,6 +33,12 @@ impl fmt::Display for Fallback {
 }
 
 /// The calls in this process that no kernel took. On flex, the first of each kind is also a warning.
+///
+/// ```
+/// for fallback in firebox_kernels::fallbacks() {
+///     println!("{fallback}");
+/// }
+/// ```
 pub fn fallbacks() -> Vec<Fallback> {
     let calls = CALLS.lock().unwrap_or_else(PoisonError::into_inner);
     calls.iter().map(|(&(layer, reason), &calls)| Fallback { layer, reason, calls }).collect()
@@ -45,7 +51,7 @@ pub(crate) fn or_burns<T>(
     burns: impl FnOnce() -> T,
 ) -> T {
     kernels.unwrap_or_else(|reason| {
-        // Burn refuses a wrong call before it is counted.
+        // Burn runs first, so that a call which it refuses is not counted as a fallback.
         let result = burns();
         note(layer, reason);
         result

@@ -14,8 +14,8 @@
 //! ```
 //!
 //! The kernels take `f32` and half floats on flex. With another backend or type, or an option that has
-//! no kernel, the call is Burn's own, and [`fallbacks`] says so. Shapes that do not fit go to Burn too, which refuses
-//! them.
+//! no kernel, Burn runs the call, and [`fallbacks`] lists it. Shapes that do not fit go to Burn too,
+//! which refuses them.
 //!
 //! Results agree with Burn's to rounding, and have the same bits on any number of threads.
 //!

@@ -2,7 +2,7 @@ use burn::tensor::{Int, Tensor};
 
 use crate::layers::mask::AttentionMask;
 
-/// A layer that has a faster `forward`.
+/// A layer that has a faster `forward`. The [crate's page](crate) has an example.
 pub trait Fast<Input> {
     /// What `forward` returns.
     type Output;
@@ -15,7 +15,7 @@ pub trait Fast<Input> {
     fn fast(&self, input: Input) -> Self::Output;
 }
 
-/// A layer with self-attention that has a faster `forward`.
+/// A layer with self-attention that has a faster `forward`. [`AttentionMask`] has an example.
 pub trait FastAttention {
     /// The output for `input` of `[batch, time, features]`. The weights of the attention are not kept.
     ///
@@ -26,6 +26,19 @@ pub trait FastAttention {
 }
 
 /// A loss that has a faster `forward`.
+///
+/// ```
+/// # #[cfg(feature = "flex")] {
+/// use burn::{nn::loss::CrossEntropyLossConfig, prelude::*};
+/// use firebox_kernels::FastLoss;
+///
+/// let device = Device::flex();
+/// let loss = CrossEntropyLossConfig::new().init(&device);
+/// let logits = Tensor::<2>::zeros([2, 3], &device);
+/// let targets = Tensor::<1, Int>::from_data([0, 2], &device);
+/// assert!((loss.fast(logits, targets).into_scalar::<f32>() - 3f32.ln()).abs() < 1e-5);
+/// # }
+/// ```
 pub trait FastLoss {
     /// The loss's `forward`, by a kernel if there is one.
     ///

@@ -1,4 +1,5 @@
-//! What the layers tell a journal or a replay, on any backend. Without either, that is two branches.
+//! Reports each layer's call to a journal or a replay, on any backend. Without either, a call costs
+//! two branches.
 //!
 //! Burn keeps no gradient but those of leaves. So in the replayed iteration a leaf of negative zeros is
 //! added to each output. That changes no bit of it, and the leaf gets the output's gradient.
@@ -13,7 +14,7 @@ use firebox_core::{DType as HostDType, HostTensor, Result};
 
 use crate::bridge::Values;
 
-/// A layer of the type `kind`, which has `param` so many names below its own path.
+/// A layer of the type `kind`. Its path is that of `param` without the last `depth` names.
 pub(crate) fn holding<T: ParameterValue>(
     kind: &'static str,
     param: &Param<T>,
@@ -50,7 +51,7 @@ pub(crate) fn watch(layer: Layer, inputs: &[&dyn Operand]) -> Call {
     Call { layer, inputs: inputs.flatten() }
 }
 
-/// Tells of the targets of a loss.
+/// Reports the targets of a loss as data of the batch.
 pub(crate) fn watch_targets(targets: &Tensor<1, Int>) {
     probe::with(|probe| note_data(probe, "target", targets));
 }

@@ -3,6 +3,8 @@
 //! A *unit* is one group of one image: its planes of the output depend on its planes of the input
 //! alone. Those are unfolded a few at a time, so that a product has about `DEPTH` terms.
 
+mod depthwise;
+
 use std::ops::Range;
 
 use crate::machine::output::in_tasks;
@@ -11,8 +13,6 @@ use crate::machine::threads::{self, rows_per_task};
 use crate::machine::vector::blocks;
 use crate::product::{Bias, DEPTH, multiply, multiply_with, rows_over};
 use crate::windows::Band;
-
-mod depthwise;
 use crate::{Matrix, Windows};
 
 /// Into how many tasks the weights' gradient is divided, if the batch allows. It must not depend on the
@@ -132,7 +132,7 @@ impl Conv {
         channels: &Range<usize>,
         bands: &[Band],
     ) -> Vec<f32> {
-        // The product gives its transpose, for which the smaller operand is rearranged.
+        // The transposed gradient is computed, since that product rearranges the smaller operand.
         let shape @ [taps, filters] = [self.taps_of(channels).len(), self.filters];
         let (mut scratch, mut sums) = (self.scratch(bands), Scratch::new(taps * pitch(filters)));
         let mut rows = rows_over(&mut sums, shape, pitch(filters));

@@ -69,7 +69,7 @@ impl<'a, T: Pod> Part<'a, T> {
         )
     }
 
-    /// The caller must write them all.
+    /// The caller must write every slot, since nothing zeroes them afterwards.
     #[inline(always)]
     fn into_slots(mut self) -> &'a mut [MaybeUninit<T>] {
         self.written = 0;

@@ -43,7 +43,8 @@ impl Partial for Scalar512b {
     }
 }
 
-/// As two halves. pulp's way for those avoids AVX2's masked store, which is slow on AMD.
+/// A vector is two halves of 8 lanes. pulp's store of a half avoids AVX2's masked store, which is slow
+/// on AMD.
 #[cfg(target_arch = "x86_64")]
 impl Partial for V3_512b {
     #[inline(always)]

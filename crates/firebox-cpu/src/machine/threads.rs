@@ -27,7 +27,7 @@ static HELPERS: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
     builder.thread_name(|index| format!("firebox-cpu-{index}")).build().ok()
 });
 
-/// How many threads may work at once. Only what changes no bit may depend on it.
+/// How many threads may work at once. No sum's order may depend on it.
 pub(crate) fn count() -> usize {
     rayon::current_num_threads()
 }
@@ -89,7 +89,7 @@ fn on_threads(threads: usize, work: &(dyn Fn(usize) + Sync)) {
             });
         }
         work(0);
-        // The end of the scope waits too, but asleep.
+        // The end of the scope would wait asleep, and waking costs more than this short spin.
         let since = Instant::now();
         while busy.load(Ordering::Relaxed) > 0 && since.elapsed() < PATIENCE {
             std::thread::yield_now();

@@ -10,8 +10,8 @@ use crate::windows::Band;
 #[derive(Debug)]
 pub struct MaxPool {
     windows: Windows,
-    /// The bits of each maximum's index in its plane, plus one; zero is a window of only padding.
-    /// [`halving`] has numbers of its own.
+    /// Each maximum's index in its plane plus one, stored as the bits of a float. Zero is a window of
+    /// only padding. [`halving`] stores the place within the window instead.
     places: Vec<f32>,
 }
 

@@ -1,8 +1,8 @@
 //! Matrix products.
 //!
-//! They are not the `gemm` crate's, which flex uses. That one takes AVX-512 only by a feature that
-//! would change the bits of Burn's own products, and sizes its blocks, and so its sums, by the
-//! machine's caches.
+//! The `gemm` crate, which flex uses, does not serve for two reasons. It uses AVX-512 only with a
+//! feature that would change the bits of Burn's own products. And it sizes its blocks by the machine's
+//! caches, so its sums round differently on each machine.
 
 mod matrix;
 mod parallel;

@@ -1,6 +1,7 @@
 //! The product `A B` on all threads, each of which computes rectangles of the result.
 
-use super::{Bias, Matrix, WIDTH, multiply_with};
+use super::matrix::Matrix;
+use super::serial::{Bias, WIDTH, multiply_with};
 use crate::machine::output::output;
 use crate::machine::threads;
 use crate::machine::vector::{LANES, blocks};

@@ -5,7 +5,7 @@
 //! summed in order, in runs of [`DEPTH`] terms, whatever the tile's shape. So neither the instruction
 //! set nor the way that a product is divided changes a bit.
 
-use super::Matrix;
+use super::matrix::Matrix;
 use crate::machine::output::Part;
 use crate::machine::scratch::Scratch;
 use crate::machine::simd::{Simd, enter, vectorized};
@@ -71,7 +71,7 @@ struct Panels<'a> {
 
 impl<'a> Panels<'a> {
     fn in_place(b: Matrix<'a>) -> Self {
-        // A tile of one vector leaves half of the multipliers idle, so four are two and two.
+        // A tile of one vector leaves half of the multipliers idle, so four vectors are split 2 + 2.
         let width = if matches!(b.columns.div_ceil(LANES), 2 | 4) { 2 * LANES } else { 3 * LANES };
         Self {
             values: b.values,
@@ -114,7 +114,7 @@ impl<'a> Panels<'a> {
     }
 }
 
-/// Whether `b` lies as its copy would.
+/// Whether `b` is already aligned and padded as a copy would be, so that it can be read in place.
 fn is_ready(b: Matrix<'_>) -> bool {
     !b.is_transposed
         && b.values.as_ptr().addr().is_multiple_of(size_of::<[f32; LANES]>())

@@ -16,7 +16,7 @@ const FIT_PRECISION: f64 = 1e-13;
 /// A factor nearer to 1 is a trace of rounding, not a cause.
 const SMALLEST_SCALE_ERROR: f64 = 1e-4;
 
-/// For tensors of one shape whose `sums` are beyond `threshold`.
+/// A factor or a transpose that explains why two tensors of one shape are beyond `threshold`.
 pub(super) fn for_values(
     baseline: &View,
     target: &View,
@@ -26,19 +26,19 @@ pub(super) fn for_values(
     let bound = threshold.min(sums.rel_diff() * UNEXPLAINED);
     let (factor, left) = sums.best_factor();
     let explains = left <= bound.max(FIT_PRECISION) && left < sums.rel_diff() * UNEXPLAINED;
-    // Any two numbers are a factor apart.
+    // A single element always differs by some factor, so that would explain nothing.
     if explains && target.len() > 1 && (factor - 1.0).abs() >= SMALLEST_SCALE_ERROR {
         return Some(Hint::Factor(factor));
     }
-    // A transpose keeps the norm and is no small error, which spares most failures a second read.
+    // A transpose keeps the norm and gives a large error. Other failures need no second read.
     let (a, b) = (sums.baseline_energy, sums.target_energy);
     let keeps_norm = (a.sqrt() - b.sqrt()).powi(2) <= bound.max(FIT_PRECISION) * (a + b);
     (keeps_norm && sums.rel_diff() > 1e-3)
         .then(|| for_axes(baseline, target, bound, Some(a + b)))?
 }
 
-/// An order of the baseline's axes that brings it within `threshold` of the target. Knowing the
-/// `energy` of both, it gives a wrong order up at once.
+/// An order of the baseline's axes that brings it within `threshold` of the target. With `energy`,
+/// the sum of both tensors' squares, a wrong order is rejected after its first block.
 pub(super) fn for_axes(
     baseline: &View,
     target: &View,

@@ -151,7 +151,7 @@ impl<'a> Judge<'a> {
         if !is_within && !difference.max_abs_diff.le(&floor) {
             row.status = Status::Fail;
             row.hint = hint::for_values(baseline, target, &sums, threshold);
-            // SGLang has no words for these.
+            // SGLang's comparator reports no such reasons.
             row.reason = match difference.max_abs_diff {
                 _ if !is_default => None,
                 gap if !gap.is_finite() => Some(Reason::NonFinite),

@@ -1,3 +1,10 @@
+//! Comparing two sides.
+//!
+//! `pairing` finds the baseline of each selected target. `judge` measures each pair, on all cores:
+//! it merges ranks' parts by `shards`, and asks `hint` for the cause of a failure. `noise` then adds
+//! the hints that need all rows. Statistics take another read, so by default only the first failure
+//! gets them.
+
 mod hint;
 mod judge;
 mod noise;

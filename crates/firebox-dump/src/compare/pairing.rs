@@ -1,4 +1,9 @@
 //! Decides which value of the baseline belongs to each value of the target.
+//!
+//! Each side's entries first become [`Item`]s: renamed, numbered if they repeat, and with the ranks'
+//! shards gathered. Two single files are then paired by the keys in them. Otherwise a pair has one
+//! [`Key`]. Among several baselines with that key, one from a file of the same name wins, and then
+//! one that is the same [`Repeat`].
 
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
@@ -46,7 +51,7 @@ impl Selection<'_> {
     /// Whether `item` is asked for, if it is at the target's `step`.
     fn includes(&self, item: &Item<'_>, step: Option<u64>) -> bool {
         let Entry { label, file, is_keyed, holder, .. } = item.entry;
-        // What is said of a dump goes for all the tensors in it.
+        // A filter or a rule that matches a dump's name applies to all the tensors in it.
         let names =
             || [&*item.name].into_iter().chain(holder.as_ref().map(|dump| &*dump.label.name));
         let passes = |filter: &Regex| {
@@ -142,7 +147,8 @@ fn match_two_files(baselines: &[Item<'_>], targets: &[Item<'_>]) -> Vec<Result<u
         let key = dump.and_then(|dump| item.name.strip_prefix(dump)?.strip_prefix('.'));
         key.unwrap_or(&item.name)
     }
-    // A dump's own value may be in the other file under its name, or be that file's own value.
+    // A file's top-level value has no key. It is paired with the other file's top-level value if
+    // there is one, and otherwise by its name.
     let has_own = |items: &[Item<'_>]| items.iter().any(|item| !item.entry.is_keyed);
     let both_have_own = has_own(baselines) && has_own(targets);
     let key = |item| Some(key_in_file(item)).filter(|_| item.entry.is_keyed || !both_have_own);
@@ -241,13 +247,14 @@ enum Repeat {
 }
 
 impl Item<'_> {
-    /// The name of its file, unless that is a dump, whose name counts the dumps before it.
+    /// The name of its file, unless that is a dump. A dump's name has an index that may differ
+    /// between the runs.
     fn plain_file(&self) -> Option<&str> {
         self.entry.file.as_deref().filter(|_| self.entry.label.dump_index.is_none())
     }
 
-    /// The better way first. SGLang lacks it, and would pair `x` of every layer with the first `x`
-    /// of a baseline that has no tag for the layer.
+    /// The ways to find its partner, in the order to try. SGLang's rules lack `Turn`, so they pair
+    /// `x` of every layer with the first `x` of a baseline that has no tag for the layer.
     fn repeats(&self, rules: &Rules) -> impl Iterator<Item = Repeat> {
         let turn = (rules.base == Base::Default).then_some(Repeat::Turn(self.turn));
         turn.into_iter().chain([Repeat::Duplicate(self.duplicate_index)])
@@ -263,7 +270,8 @@ fn find_matches(
 ) -> Vec<Result<usize, Reason>> {
     let step_of_target =
         |item: &Item<'_>| item.entry.label.step.map(|s| selection.baseline_step(s));
-    // A value without a step, as in a file of weights, is at the first step of its namesake.
+    // A value without a step, as in a file of weights, takes the first step that its name has on
+    // the other side.
     let first_in_target = first_steps(targets, step_of_target);
     let first_in_baseline = first_steps(baselines, |item| {
         item.entry.label.step.filter(|&step| step >= selection.baseline_start)

@@ -1,4 +1,12 @@
-//! Whose the dumps in a folder are, and so what a dumper may do with them.
+//! Decides whether the dumps in a folder belong to this run, and so what becomes of them.
+//!
+//! A dumper claims its folder when it first needs it. There are three cases:
+//!
+//! - It has loaded a checkpoint, the folder has that checkpoint's [`Mark`], and the run owns it. The
+//!   dumps up to the checkpoint stay, and later ones are deleted.
+//! - The folder has that mark, but belongs to the run that this one was copied from. That is an
+//!   error without `overwrite`.
+//! - Otherwise any dumps are an earlier run's: deleted with `overwrite`, and an error without.
 
 use firebox_core::internal::owner::Checkpoints;
 use firebox_core::{Context, Result, ensure};
@@ -11,6 +19,7 @@ use super::mark::Mark;
 #[derive(Debug)]
 pub(super) struct Claim {
     pub share: Share,
+    /// Where the run keeps its checkpoints, which tells it from a copy of it.
     checkpoints: Option<Checkpoints>,
     /// `None` until it has been loaded, or made for the folder.
     pub mark: Option<Mark>,
@@ -24,8 +33,8 @@ impl Claim {
         Self { share, checkpoints: None, mark: None, loaded: None, folder: None }
     }
 
-    /// Goes by an engine from here on. One without checkpoints, such as an evaluator, does not make
-    /// the dumper forget another's.
+    /// Takes an engine's rank and checkpoints. An engine without checkpoints, such as an evaluator,
+    /// leaves those of an earlier engine in place.
     pub(super) fn attach(&mut self, share: Share, checkpoints: Option<Checkpoints>) {
         if share.rank != self.share.rank && self.folder.take().is_some() {
             (self.mark, self.loaded) = (None, None);
@@ -50,7 +59,7 @@ impl Claim {
         }
     }
 
-    /// Like [`folder`](Self::folder), and has it note where the run's checkpoints are.
+    /// Like [`folder`](Self::folder), and writes into the mark where the run's checkpoints are.
     pub(super) fn prepare(&mut self, config: &DumpConfig) -> Result<Folder> {
         let mut prepare = || -> Result<Folder> {
             let folder = match self.folder.clone() {

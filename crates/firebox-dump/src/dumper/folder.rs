@@ -21,7 +21,7 @@ use crate::safetensors;
 const FINISHED: &str = ".safetensors";
 const UNFINISHED: &str = ".partial";
 
-/// A run without checkpoints must not gather names for ever.
+/// After so many dumps they are synced anyway, so that a run without checkpoints keeps no long list.
 const MAX_UNSYNCED: usize = 4096;
 
 pub(super) const REMEDY: &str =
@@ -53,7 +53,7 @@ pub(super) struct Folder {
     mark: Mark,
 }
 
-/// What a power cut could still undo.
+/// The dumps that have been written but not yet synced to the disk.
 #[derive(Debug, Default)]
 pub(super) struct Unsynced(Vec<PathBuf>);
 
@@ -72,7 +72,7 @@ impl Folder {
         Ok(Self { dir: path::absolute(dir)?, mark })
     }
 
-    /// Notes where the run is now, if the mark is of this `rank`.
+    /// Writes where the run's checkpoints are into the mark, if this `rank` made the mark.
     pub(super) fn set_address(&self, rank: u64, address: &Address) -> Result<()> {
         if self.mark.rank == rank && self.mark.address(&self.dir).as_ref() != Some(address) {
             self.check()?;
@@ -81,7 +81,7 @@ impl Folder {
         Ok(())
     }
 
-    /// Returns the dump's path. A kill leaves no half of it.
+    /// Returns the dump's path. A kill leaves no partial file under that name.
     pub(super) fn write(&self, label: &Label, tensor: &HostTensor) -> Result<PathBuf> {
         let (stem, bytes) = (label.file_stem(), safetensors::encode(label, tensor)?);
         let path = self.dir.join(format!("{stem}{FINISHED}"));
@@ -102,7 +102,7 @@ impl Folder {
 
 /// Deletes the dumps that are not to stay, and lists the marks of the runs that wrote there.
 fn clear(dir: &Path, share: Share, earlier: Earlier, mark: Mark) -> Result<Vec<PathBuf>> {
-    // Rank 0 also answers for the ranks that only an earlier, larger run had.
+    // Rank 0 also clears up for the ranks that only an earlier, larger run had.
     let answers_for = |owner| owner == share.rank || share.rank == 0 && owner >= share.ranks;
     let mut other_marks = Vec::new();
     for child in fs::read_dir(dir)? {

@@ -16,7 +16,7 @@ pub fn attach<B: Backend>(
     dumper.update(|state| state.claim.attach(share, run.map(Checkpoints::of)));
 }
 
-/// The one dumper that writes files in a replay.
+/// A dumper that writes files even in a replay, where all others write to the replay's trace.
 pub fn replay_dumper(config: DumpConfig) -> Result<Dumper<Host>> {
     Dumper::open(Host::new(), config, false)
 }

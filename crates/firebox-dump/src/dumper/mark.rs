@@ -1,6 +1,7 @@
 //! The hidden file by which a resumed run knows its folder, wherever that is by then.
 //!
-//! Its name has the id. It holds the run's [`Address`] as JSON, or nothing if that has none.
+//! Its name has a rank and a random id, which checkpoints keep too. It holds the [`Address`] of the
+//! run's checkpoints as JSON, and is empty if the run has none.
 
 use std::path::Path;
 use std::{fmt, fs};
@@ -22,7 +23,7 @@ pub(super) struct Mark {
 }
 
 impl Mark {
-    /// One that no other run has, even with the same seed.
+    /// A mark that no other run has, even with the same seed.
     pub(super) fn new(rank: u64) -> Self {
         let id = u128::from_str_radix(&unique_id(), 16).unwrap_or_default();
         Self { rank, id: id as u64 }

@@ -1,3 +1,9 @@
+//! Writing a run's tensors to a folder.
+//!
+//! Clones of a dumper share one `State` behind a lock, which is not held while a tensor is read or
+//! written. `claim` decides what becomes of the dumps that are already in the folder, `folder` does
+//! the writing, and `resume` saves the position in a checkpoint.
+
 mod claim;
 mod config;
 mod folder;

@@ -12,7 +12,7 @@ use super::format::ZIP_MAGIC;
 use crate::extent::{Encoding, Extent};
 use crate::limits;
 
-/// More than the directory of any archive whose members can all be listed.
+/// How far to look for a second archive. Any directory within the limit on paths is shorter.
 const SEARCHED_BYTES: usize = 64 << 20;
 
 pub(super) struct Archive {
@@ -22,7 +22,7 @@ pub(super) struct Archive {
 
 impl Archive {
     pub(super) fn open(path: &Path, file: &Extent) -> Result<Self> {
-        // Left to guess where the archive begins, the crate is misled by names of certain lengths.
+        // If the `zip` crate guesses where the archive begins, names of certain lengths mislead it.
         let config = Config { archive_offset: ArchiveOffset::Known(0) };
         let zip = ZipArchive::with_config(config, BufReader::new(File::open(path)?));
         let zip = zip.context(|| "the archive is damaged or cut short")?;

@@ -2,6 +2,10 @@
 //!
 //! The content alone decides how a file is read. Its name only labels what was found, and tells a
 //! damaged file from an unrelated one.
+//!
+//! `format` tells the container from the first bytes, and `saved` opens those that Python writes.
+//! In those, `pickle` reads the objects as data and `search` walks them, while `torch` and `numpy`
+//! recognise the tensors. Each becomes a view that says where in the file its bytes are.
 
 mod archive;
 mod format;
@@ -36,8 +40,8 @@ pub(crate) fn promises_tensors(path: &Path) -> bool {
     endings.last().is_some_and(|ending| EXTENSIONS.contains(&ending))
 }
 
-/// The values in a file, of which a damaged file has one that is unreadable. `None` if the file is
-/// of no known format, unless it `must_be`.
+/// The values in a file. A damaged file gives one unreadable entry. A file of no known format gives
+/// `None`, or with `must_be` counts as damaged.
 pub(crate) fn entries(path: &Path, must_be: bool) -> Option<Vec<Entry>> {
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     let outer = Label::from_stem(&stem);

@@ -102,7 +102,7 @@ impl Step {
     }
 }
 
-/// A key much as Python would print it, if it has no more than so many `values`.
+/// A key much as Python would print it. `None` if it consists of more than `values` values.
 fn spell(pickle: &Pickle, key: Id, values: &mut usize, budget: &mut Budget) -> Option<String> {
     *values = values.checked_sub(1)?;
     budget.spend(4).ok()?;

@@ -18,7 +18,7 @@ use super::torch::storage::Storages;
 use crate::entry::{Content, join};
 use crate::limits::{self, Budget};
 
-/// Steps that add nothing to a path count only against this.
+/// The limit on the depth of the search, including steps that add nothing to a path.
 const RECURSION: usize = 4 * limits::NESTING;
 
 pub(super) struct Search<'a> {
@@ -26,9 +26,9 @@ pub(super) struct Search<'a> {
     rebuilder: Rebuilder<'a>,
     budget: &'a mut Budget,
     marks: HashMap<Id, Mark>,
-    /// From the root to the object in hand.
+    /// The steps from the root to the current object.
     trail: Vec<Step>,
-    /// The least depth of an open object that the one in hand has led back to.
+    /// The least depth of an open object that the current one refers back to. This detects cycles.
     shallowest: usize,
     found: Vec<Hit>,
 }
@@ -178,9 +178,9 @@ impl<'a> Search<'a> {
         };
         let is_in_key = || self.trail.iter().any(|step| matches!(step, Step::Key(_)));
         match array.element.kind() {
-            // It is spelled out in the path of its value.
+            // A scalar that is a key appears in the path of its value.
             _ if pickled.is_scalar() && is_in_key() => {}
-            // It is one of Python's strings in all but its class.
+            // NumPy's scalar strings are passed over, as Python's are.
             Some('U' | 'S') if pickled.is_scalar() => {}
             kind if array.element.has_objects => {
                 let (items, found) =
@@ -230,7 +230,7 @@ impl<'a> Search<'a> {
         self.add("", Content::Unreadable(why))
     }
 
-    /// Lists `content` as the `field` of the object in hand, or as that object.
+    /// Lists `content` as the `field` of the current object, or as that object if `field` is empty.
     fn add(&mut self, field: &str, content: Content) -> Result<()> {
         let (mut words, mut keys) = (Vec::new(), Vec::new());
         for &step in self.trail.iter().filter(|step| !matches!(step, Step::None)) {

@@ -1,6 +1,7 @@
 //! The error along the layers.
 //!
-//! Its heights are powers of ten, with a line below them for 0 and one above for what has no number.
+//! The vertical axis is logarithmic. It has one more line at the bottom for a `rel_diff` of 0, and
+//! one at the top for tensors without a finite one.
 
 use firebox_chart::{Axis, Chart, Mark};
 

@@ -36,7 +36,7 @@ impl fmt::Display for Report {
 }
 
 impl Report {
-    /// What has to be said before any verdict: that most tensors of a side had no part in it.
+    /// The line before the verdict, if most tensors of a side found no partner.
     pub(super) fn warning(&self) -> Option<String> {
         let paired = self.tensors.iter().filter(|tensor| tensor.baseline.is_some()).count();
         let (baseline, target) = (self.only_in_baseline().count(), self.tensors.len() - paired);

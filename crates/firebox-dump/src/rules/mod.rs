@@ -146,7 +146,7 @@ impl Rules {
         }
     }
 
-    /// The patterns that match none of the names, which is usually a slip of the pen.
+    /// The patterns that match none of the names, which is usually a typo.
     pub(crate) fn unused(&self, baseline: &[&str], target: &[&str]) -> Vec<String> {
         let renamed: Vec<_> = baseline.iter().map(|name| self.renamed(name)).collect();
         let all: Vec<_> =

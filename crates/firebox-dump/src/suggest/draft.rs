@@ -61,7 +61,10 @@ struct Rule {
     remark: &'static str,
 }
 
-/// The rules for the pairs that `need` one. `name` is the side that a rule matches, which has `names`.
+/// The rules for the pairs that `need` one.
+///
+/// `name` gives the name that a rule must match, and `names` are all names of that side. `value` gives
+/// a rule's content, for all layers if its flag is set and otherwise for the one pair.
 fn rules<'a>(
     pairs: &[Pair<'a>],
     names: &[&str],

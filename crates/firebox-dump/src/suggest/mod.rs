@@ -1,6 +1,6 @@
 //! Drafting the rules that pair two sides whose names and layouts differ.
 //!
-//! `pairs` finds which tensor is which. `draft` then writes as few rules as say so.
+//! `pairs` finds which tensor is which. `draft` then writes those pairs in as few rules as it can.
 
 mod draft;
 mod pairs;
@@ -30,7 +30,8 @@ use crate::Side;
 ///
 /// # Errors
 ///
-/// If a side has no tensor, or one cannot be read.
+/// Fails if a side has no tensor, or if reading a tensor's data fails. What a comparison would skip
+/// unread, such as a sparse tensor, is left out of the draft.
 pub fn suggest_rules(baseline: &Side, target: &Side) -> Result<String> {
     Ok(draft::write(&pairs::Pairing::of(baseline, target)?))
 }

@@ -31,7 +31,7 @@ pub(super) struct Pair<'a> {
     pub(super) target: &'a str,
     /// The baseline's axes, in the target's order.
     pub(super) order: Vec<usize>,
-    /// Whether the values say nothing for it.
+    /// Whether it was paired by shape and name alone, as the values differ.
     pub(super) is_guess: bool,
 }
 

@@ -1,3 +1,9 @@
+//! The bridge to flex.
+//!
+//! A Burn tensor wraps a `DispatchTensor`, which holds a flex tensor with or without a node of the
+//! autodiff graph. [`Values`] is the flex tensor alone, and [`Node`] keeps the graph. A kernel joins the
+//! graph as a [`Step`], which casts the gradients and calls the kernel's closure.
+
 use std::fmt;
 
 use burn::backend::autodiff::checkpoint::base::Checkpointer;
@@ -28,7 +34,7 @@ impl Values {
         primitive(tensor.clone().without_autodiff().into_dispatch()).map(Self::in_order)
     }
 
-    /// Like [`of`](Self::of), for a caller that makes tensors of its values again.
+    /// Like [`of`](Self::of), but refuses half floats, for a caller that must keep the tensor's type.
     pub(crate) fn of_f32<const D: usize>(tensor: &Tensor<D>) -> Result<Self, Reason> {
         Self::of(tensor)
             .and_then(|values| require(tensor.dtype() == DType::F32, NOT_F32).map(|()| values))

@@ -1,7 +1,8 @@
 //! From Burn's tensors to slices, and back into its graph. Only this module knows Burn's extension API.
 //!
 //! A kernel reads its inputs as [`Values`], which fails unless they are `f32` or half floats on
-//! flex, and computes its output in `f32`. [`record`] then makes that a tensor, whose backward pass is a closure.
+//! flex, and computes its output in `f32`. [`record`] then makes that a tensor, whose backward pass is
+//! a closure.
 
 #[cfg_attr(not(feature = "flex"), path = "no_flex.rs")]
 mod flex;
@@ -13,7 +14,9 @@ use crate::fallback::Reason;
 
 /// Makes `output` the result of an operation on `inputs`.
 ///
-/// `backward` takes the output's gradient, and which inputs want theirs. It returns those, row by row.
+/// `backward` takes the output's gradient, and a flag for each input that needs its own. It returns
+/// the inputs' gradients in row-major order.
+///
 /// It must hold no tensor of the graph, which could then never be freed.
 pub(crate) fn record<const D: usize, const N: usize>(
     inputs: [Option<Node>; N],

@@ -55,7 +55,7 @@ fn activate<const D: usize>(kernel: Kernel, layer: Option<Layer>, x: Tensor<D>) 
 fn apply<const D: usize>(kernel: Kernel, input: &Tensor<D>) -> Result<Tensor<D>, Reason> {
     let x = Values::of(input)?;
     let y = Values::new(kernel.forward(x.floats()), input.shape());
-    // The next layer keeps the output anyway.
+    // ReLU's gradient also follows from its output, which the next layer keeps anyway.
     let kept = if matches!(kernel, Kernel::Relu) { y.clone() } else { x };
     Ok(record_with([node(input)], y, move |dy, _| [Some(kernel.backward(kept.floats(), dy))]))
 }

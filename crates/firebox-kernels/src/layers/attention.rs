@@ -47,6 +47,19 @@ impl FastAttention for MultiHeadAttention {
 ///
 /// The queries, the keys, the values and the result are `[batch, time, heads * width]`.
 ///
+/// ```
+/// # #[cfg(feature = "flex")] {
+/// use burn::{nn::DropoutConfig, prelude::*};
+/// use firebox_kernels::{AttentionMask, attend};
+///
+/// let device = Device::flex();
+/// let (query, memory) = (Tensor::<3>::ones([1, 2, 8], &device), Tensor::<3>::ones([1, 5, 8], &device));
+/// let dropout = DropoutConfig::new(0.1).init();
+/// let context = attend(query, memory.clone(), memory, 2, &AttentionMask::new(), &dropout);
+/// assert_eq!(context.dims(), [1, 2, 8]);
+/// # }
+/// ```
+///
 /// # Panics
 ///
 /// If the shapes do not fit each other, as Burn's operations do.
@@ -114,7 +127,7 @@ impl Heads<'_> {
     }
 }
 
-/// The elements of a mask. One sequence's serves the whole batch, as in Burn.
+/// The elements of a mask. As in Burn, a mask for one sequence applies to the whole batch.
 fn flags<const D: usize>(
     mask: Option<&Tensor<D, Bool>>,
     shape: [usize; D],

@@ -7,7 +7,7 @@ use crate::fallback::or_burns;
 use crate::traits::Fast;
 use crate::watch::{holding, watch};
 
-/// The mask is another than Burn's. It follows from the device's generator all the same.
+/// The mask differs from Burn's, but also follows from the device's generator.
 impl<const D: usize> Fast<Tensor<D>> for Dropout {
     type Output = Tensor<D>;
 

@@ -14,7 +14,7 @@ impl<const D: usize> Fast<Tensor<D>> for Linear {
 
     fn fast(&self, input: Tensor<D>) -> Tensor<D> {
         let call = watch(holding("Linear", &self.weight, 1), &[&input]);
-        // Asked first, since the weight of a layer with an adapter takes a product to compute.
+        // The input is checked first: with a LoRA adapter, `weight.val()` costs a matrix product.
         let kernels = Values::of(&input).and_then(|x| {
             let bias = self.bias.as_ref().map(|bias| bias.val());
             apply((&input, x), &self.weight.val(), bias.as_ref())
@@ -28,6 +28,22 @@ impl<const D: usize> Fast<Tensor<D>> for Linear {
 /// A fast form of `burn::tensor::module::linear`: `input` times `weight` of `[inputs, outputs]`.
 ///
 /// A transposed weight is not copied, so this also serves a head that is tied to an embedding.
+///
+/// ```
+/// # #[cfg(feature = "flex")] {
+/// use burn::{nn::EmbeddingConfig, prelude::*};
+///
+/// let device = Device::flex();
+/// let embedding = EmbeddingConfig::new(100, 8).init(&device);
+/// let hidden = Tensor::<3>::ones([2, 5, 8], &device);
+/// let logits = firebox_kernels::project(hidden, embedding.weight.val().transpose(), None);
+/// assert_eq!(logits.dims(), [2, 5, 100]);
+/// # }
+/// ```
+///
+/// # Panics
+///
+/// If the shapes do not fit each other, as Burn's `linear` does.
 pub fn project<const D: usize>(
     input: Tensor<D>,
     weight: Tensor<2>,

@@ -24,6 +24,16 @@ impl FastLoss for CrossEntropyLoss {
 
 /// What a classifier's step gives `Fit`: the mean cross-entropy, the logits, and the true classes.
 ///
+/// ```
+/// # #[cfg(feature = "flex")] {
+/// use burn::prelude::*;
+///
+/// let logits = Tensor::<2>::zeros([3, 2], &Device::flex());
+/// let (loss, _logits, _classes) = firebox_kernels::classification(logits, [0, 1, 1]);
+/// assert!((loss.into_scalar::<f32>() - std::f32::consts::LN_2).abs() < 1e-6);
+/// # }
+/// ```
+///
 /// # Panics
 ///
 /// Unless there is one class for each row of `logits`, as Burn's loss does.

@@ -45,7 +45,7 @@ impl AttentionMask {
         Self { hidden: Some(hidden), ..self }
     }
 
-    /// All but the padding, as Burn's attention takes it.
+    /// The causal mask and that of `mask_attn` in one tensor, as Burn's attention takes them.
     pub(super) fn by_query(
         &self,
         [queries, keys]: [usize; 2],

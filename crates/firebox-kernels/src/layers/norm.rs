@@ -24,7 +24,7 @@ impl<const D: usize> Fast<Tensor<D>> for LayerNorm {
     }
 }
 
-/// The field is private, but the layer displays it.
+/// Burn keeps `epsilon` private, so it is read from the layer's display text.
 fn epsilon_of(layer: &LayerNorm) -> Option<f64> {
     let shown = layer.custom_content(Content::new(DisplaySettings::new()))?.attributes;
     shown.iter().find(|attribute| attribute.name == "epsilon")?.value.trim().parse().ok()
@@ -82,7 +82,7 @@ fn normalize_channels<const D: usize>(
     let trains = input.device().is_autodiff() && layer.training.is_enabled();
     let read =
         |tensor: &Tensor<1>| require(tensor.dims() == [channels], MISFIT).and(Values::of(tensor));
-    // Burn publishes the last step's statistics only in training.
+    // As in Burn's `forward`, the last step's pending update is applied only in training.
     let running =
         |state: &RunningState<_>| read(&if trains { state.value_sync() } else { state.value() });
     let (gamma, beta) = (layer.gamma.val(), layer.beta.val());

@@ -11,7 +11,7 @@ pub(super) struct Slide {
     pub(super) kernel: usize,
     pub(super) stride: usize,
     pub(super) dilation: usize,
-    /// Before and after the input. None is Burn's `Same`.
+    /// Before and after the input. `None` is Burn's `Same`.
     pub(super) padding: Option<[usize; 2]>,
 }
 
@@ -74,8 +74,8 @@ impl Slide {
     }
 }
 
-/// The windows over `[batch, channels, length]` or `[batch, channels, height, width]`, and the shape
-/// that has their positions for its planes.
+/// The windows over `[batch, channels, length]` or `[batch, channels, height, width]`, and that shape
+/// with the output's length, or its height and width.
 pub(super) fn windows<const D: usize>(
     [down, across]: [Slide; 2],
     mut shape: [usize; D],

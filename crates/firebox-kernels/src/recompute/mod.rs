@@ -21,11 +21,11 @@ use crate::fallback::{Reason, or_burns};
 /// `forward(block, input)`, whose activations are computed again in the backward pass.
 ///
 /// Until then only the input and the output are kept. The second run draws the same random numbers, and
-/// moves no running statistics. To that end the device is seeded anew from its own generator, so the
-/// dropout masks are others than without `recompute`.
+/// moves no running statistics. To repeat those numbers, the device is reseeded from its own generator.
+/// So the dropout masks differ from those of a run without `recompute`.
 ///
-/// Whatever trains must be in `block` or `input`. If `forward` holds another such tensor, and on other
-/// backends than flex, this is a plain call, which [`fallbacks`](crate::fallbacks) lists.
+/// Whatever trains must be in `block` or `input`. If `forward` holds another such tensor, or for
+/// anything but `f32` on flex, this is a plain call, which [`fallbacks`](crate::fallbacks) lists.
 ///
 /// ```
 /// # #[cfg(feature = "flex")] {
@@ -95,7 +95,7 @@ pub fn recompute<M: Module + 'static, const D: usize, const E: usize>(
     })
 }
 
-/// Has a replay take the layers in `run` for those from `first_call` on, and not dump them twice.
+/// Tells a replay that `run` repeats the layer calls from `first_call` on, so none is dumped twice.
 fn again<T>(first_call: Option<usize>, run: impl FnOnce() -> T) -> T {
     let outer = with_trace(|trace| trace.repeat_from(first_call));
     let output = run();

@@ -1,4 +1,4 @@
-//! An array as NumPy lays it out. One of records is a tensor for each field.
+//! An array as NumPy lays it out. An array of records gives one tensor for each field.
 
 use firebox_core::{DType, Error, Result, ensure};
 
@@ -19,7 +19,7 @@ pub(crate) struct Array {
 pub(crate) struct Element {
     /// In bytes, or 0 where that is not known.
     pub size: usize,
-    /// If it has, the array is pickled as a list.
+    /// Whether it holds Python objects. Such an array is pickled as a list.
     pub has_objects: bool,
     fields: Vec<Field>,
 }

@@ -5,7 +5,7 @@ const DEPTH: usize = 32;
 
 pub(super) enum Literal {
     Bool(bool),
-    /// It saturates.
+    /// A number that is too large becomes `usize::MAX`.
     Size(usize),
     Str(String),
     /// A tuple or a list, or the keys and values of a dict in turn.

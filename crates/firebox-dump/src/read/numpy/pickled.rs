@@ -12,7 +12,7 @@ pub(crate) struct Pickled<'a> {
     /// A scalar has none.
     shape: Option<Id>,
     is_fortran: bool,
-    /// For an array that lies in yet another order: where each of its axes is in `shape`.
+    /// For an array in neither C nor Fortran order: where each of its axes is in `shape`.
     axes: Option<Id>,
     /// Bytes, or a list if it has objects.
     pub data: Id,
@@ -21,7 +21,7 @@ pub(crate) struct Pickled<'a> {
 }
 
 impl<'a> Pickled<'a> {
-    /// An array goes by the form of its state, not by its class: subclasses, masked arrays and
+    /// An array is known by the form of its state, not its class: subclasses, masked arrays and
     /// JAX each hand that state to a function of their own.
     pub(crate) fn recognise(pickle: &'a Pickle, id: Id) -> Option<Self> {
         let is_true = |id| matches!(pickle[id], Object::Bool(true) | Object::Int(1));

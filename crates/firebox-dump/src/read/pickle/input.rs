@@ -9,11 +9,11 @@ use super::object::{NAME_BYTES, Span};
 use crate::extent::Extent;
 use crate::limits;
 
-/// A longer string is no key or tag.
+/// The longest string that is kept whole. No key or tag is longer.
 const TEXT_BYTES: u64 = 1 << 16;
-/// Once this much is kept, the strings are rather the data of arrays, and only names are kept.
+/// Once this much is kept, further strings are probably data, and only names are kept whole.
 const AMPLE_BYTES: usize = 16 << 20;
-/// Of other strings, enough is kept to tell whether they hold a file.
+/// How much is kept of a longer string: enough to tell whether it holds a file.
 const HEAD_BYTES: u64 = 64;
 
 pub(super) struct Input {

@@ -227,7 +227,8 @@ impl Machine<'_> {
         Ok(())
     }
 
-    /// A function that sets an object's state is called with both, and its result is discarded.
+    /// Pops an object. A custom state setter is pickled as the call `setter(object, state)` and a
+    /// `POP` of its result, so that pattern counts as `BUILD`.
     fn discard(&mut self) -> Result<()> {
         let discarded = self.pop()?;
         let instance = self.stack.last().copied().filter(|&top| self.pickle.call(top).is_some());

@@ -150,7 +150,7 @@ impl Pickle {
         }
     }
 
-    /// What tells a string from all others in the file, however many objects stand for it.
+    /// A key that identifies a string in the file, even if several objects share it.
     pub(crate) fn place(&self, id: Id) -> Option<Range<u32>> {
         let (Object::Str(span) | Object::Bytes(span, _)) = &self[id] else { return None };
         Some(span.kept.clone())

@@ -20,7 +20,7 @@ pub(crate) struct Container {
 
 /// Where the references of a pickle lead.
 pub(crate) enum Storages<'a> {
-    /// Nowhere: it is a plain pickle.
+    /// A plain pickle has no storages.
     None,
     Zip {
         archive: &'a mut Archive,
