@@ -30,7 +30,8 @@ fn profile(dir: impl AsRef<Path>, words: &str) -> Answer {
 fn real_files_print_as_executorch_reads_them() {
     for dir in ["add", "mlp", "mixed"].map(case) {
         let all = read_json(dir.join("expected.json"));
-        let expected = json!({"etdump": all["etdump"], "debug_values": all["debug_values"]});
+        let expected =
+            json!({"version": 1, "etdump": all["etdump"], "debug_values": all["debug_values"]});
         for words in ["run.etdp --json --debug-buffer debug.bin", "run.etdp --json"] {
             let answer = profile(&dir, words);
             assert_eq!((answer.code, &*answer.err), (0, ""));

@@ -1,4 +1,4 @@
-//! Between the tables and the bytes of an `.etdp` file.
+//! Encodes the tables as an `.etdp` file, and decodes and checks one.
 
 use std::io::Read;
 
@@ -64,7 +64,7 @@ fn stated_length(header: &[u8]) -> Result<Option<u64>> {
     }
 }
 
-/// What FlatBuffers cannot check, so that the rest of the crate may rely on it.
+/// Checks what the FlatBuffers verifier cannot. The rest of the crate relies on it.
 fn check(root: &Root) -> Result<()> {
     for (run, data) in root.run_data.iter().enumerate() {
         for (index, event) in data.events().iter().enumerate() {

@@ -30,7 +30,7 @@ pub(super) trait Field: Sized {
 
 /// Reads the table whose offset lies at byte `at`.
 pub(super) fn read_root<T: Field>(bytes: &[u8], at: usize) -> Result<T> {
-    // Offsets may share their targets, so a small file can unfold into a vast tree. An honest table
+    // Offsets may share their targets, so a small file can unfold into a vast tree. A real table
     // takes 8 bytes or more, and only its vtable and its strings are visited more than once.
     let limits = VerifierOptions {
         max_tables: bytes.len() / 8,

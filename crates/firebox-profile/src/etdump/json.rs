@@ -8,6 +8,9 @@ use serde::{Serialize, Serializer};
 use super::buffer::DebugBuffer;
 use super::schema::{self, Root, Value, ValueType};
 
+/// Of the document around the tables. ETDump's own version is `etdump.version`.
+const VERSION: u32 = 1;
+
 pub(super) fn write(root: &Root, buffer: Option<&DebugBuffer>, out: impl Write) -> Result<()> {
     let mut debug_values = Vec::new();
     if let Some(buffer) = buffer {
@@ -16,7 +19,7 @@ pub(super) fn write(root: &Root, buffer: Option<&DebugBuffer>, out: impl Write) 
         }
     }
     let mut out = BufWriter::new(out);
-    serde_json::to_writer(&mut out, &Document { etdump: root, debug_values })
+    serde_json::to_writer(&mut out, &Document { version: VERSION, etdump: root, debug_values })
         .map_err(io::Error::from)?;
     writeln!(out)?;
     Ok(out.flush()?)
@@ -24,6 +27,7 @@ pub(super) fn write(root: &Root, buffer: Option<&DebugBuffer>, out: impl Write) 
 
 #[derive(Serialize)]
 struct Document<'a> {
+    version: u32,
     etdump: &'a Root,
     debug_values: Vec<Entry>,
 }

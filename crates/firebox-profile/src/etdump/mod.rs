@@ -22,7 +22,7 @@ pub use self::dropped::Dropped;
 use self::schema::{ProfileEvent, Root, RunData, UNSET};
 pub use self::tensors::LoggedTensor;
 
-/// A recorded profile, be it firebox's or ExecuTorch's: runs of events, and logged tensors.
+/// A profile that firebox or ExecuTorch recorded: runs of events, and logged tensors.
 ///
 /// ```
 /// use firebox_core::Host;
@@ -44,7 +44,7 @@ pub use self::tensors::LoggedTensor;
 pub struct EtDump {
     root: Root,
     buffer: Option<DebugBuffer>,
-    /// One that was only guessed is not read, and cannot fail, until values are asked for.
+    /// A buffer that was found and not named is read only when values are asked for.
     buffer_path: Option<PathBuf>,
 }
 
@@ -54,8 +54,10 @@ impl EtDump {
     /// If no buffer is named, that of `run.etdp` is the first to exist of `run.bin`, `debug.bin`
     /// and `debug_output.bin` in the same folder. Without any, the events can still be read.
     ///
-    /// Fails if a file cannot be read, is damaged or is of a newer version, or if the named buffer
-    /// is too short.
+    /// # Errors
+    ///
+    /// If a file cannot be read, is damaged or is of a newer version, or if the named buffer is too
+    /// short.
     pub fn open(path: impl AsRef<Path>, debug_buffer: Option<&Path>) -> Result<Self> {
         let path = path.as_ref();
         let read = || codec::decode(File::open(path)?);
@@ -112,8 +114,9 @@ impl EtDump {
         Dropped::noted_in(&self.root)
     }
 
-    /// Writes `{"etdump": ..., "debug_values": ...}`: the tables as ExecuTorch's deserializer
-    /// gives them, and each debug event's value. Without a debug buffer there are no values.
+    /// Writes `{"version": 1, "etdump": ..., "debug_values": ...}`: the tables as ExecuTorch's
+    /// deserializer gives them, and each debug event's value. Without a debug buffer there are no
+    /// values.
     ///
     /// JSON has no numbers that are not finite, so those are `"NaN"`, `"Infinity"` and
     /// `"-Infinity"` among the values.

@@ -23,7 +23,7 @@ pub(super) fn replace(files: [(&Path, &[u8]); 2]) -> Result<()> {
     drafts.into_iter().try_for_each(|(draft, path)| draft.publish(path).context(|| doing(path)))
 }
 
-/// `None` if the target had to be written at once.
+/// Writes `bytes` beside `target`. Returns `None` if it had to write to `target` itself.
 fn draft(target: &Path, bytes: &[u8]) -> Result<Option<Draft>> {
     // A rename would replace a link, a pipe or a device instead of writing to it.
     if target.symlink_metadata().is_ok_and(|found| !found.is_file()) {

@@ -74,8 +74,8 @@ impl Profiler {
 
     /// Begins a run, for work that no closure can enclose.
     ///
-    /// While it lasts, a run that this thread had open before hears nothing, so end the later
-    /// one first.
+    /// While it lasts, a run that this thread had open before records nothing. End the later one
+    /// first.
     pub fn record(&self, name: &str) -> Recording {
         Recording(self.0.as_ref().map(|shared| Recorder::start(shared.clone(), name)))
     }

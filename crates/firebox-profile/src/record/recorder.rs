@@ -1,4 +1,12 @@
 //! One open run on one thread.
+//!
+//! While a run is open, its [`Recorder`] is in a thread-local, where `scope`, `log_tensor` and
+//! `SpanLayer` find it. It also observes the scopes that firebox's other crates mark. It collects
+//! spans in the order of their starts, and asks the profiler's store for room before each. When the
+//! run ends, it adds the implied forward passes and hands the events to the store.
+//!
+//! Waiting for the device or reading a tensor can itself open `tracing` spans. The recorder is muted
+//! during those calls, so that it is never entered twice.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -61,14 +69,14 @@ pub(super) struct Recorder {
     last_time: Cell<u64>,
     user_scopes: Cell<u64>,
     /// Set after the end, and while the recorder calls code that may itself open scopes.
-    is_deaf: Cell<bool>,
+    is_muted: Cell<bool>,
 }
 
 impl Recorder {
     pub(super) fn start(shared: Arc<Shared>, name: &str) -> Active {
-        let (progress, last_time, user_scopes, is_deaf) = Default::default();
+        let (progress, last_time, user_scopes, is_muted) = Default::default();
         let recorder =
-            Rc::new(Self { shared, name: name.into(), progress, last_time, user_scopes, is_deaf });
+            Rc::new(Self { shared, name: name.into(), progress, last_time, user_scopes, is_muted });
         IS_RECORDING.set(true);
         Active {
             previous: CURRENT.replace(Some(recorder.clone())),
@@ -83,7 +91,7 @@ impl Recorder {
     }
 
     pub(super) fn open(&self, opener: Opener, name: &str, syncs: bool) {
-        self.undisturbed(|progress| {
+        self.muted(|progress| {
             let is_kept = self.shared.store().admit_event(name.len());
             let span = is_kept.then(|| {
                 let parent = progress.open.last().and_then(|open| open.span);
@@ -105,7 +113,7 @@ impl Recorder {
 
     /// Ends the innermost scope of `opener`, if there is one.
     pub(super) fn close(&self, opener: Opener) {
-        self.undisturbed(|progress| {
+        self.muted(|progress| {
             if let Some(index) = progress.open.iter().rposition(|open| open.opener == opener) {
                 let open = progress.open.remove(index);
                 self.stamp_end(progress, &open);
@@ -116,7 +124,7 @@ impl Recorder {
     #[cold]
     pub(super) fn log<B: Backend>(&self, role: Role, backend: &B, name: &str, tensor: &B::Tensor) {
         let (dtype, shape) = (tensor.dtype(), tensor.shape());
-        let is_kept = self.undisturbed(|_| {
+        let is_kept = self.muted(|_| {
             let mut store = self.shared.store();
             store.admit_tensor(name, dtype, shape)
                 && store.admit_event(name.len() + 16 * shape.len())
@@ -125,7 +133,7 @@ impl Recorder {
             return;
         }
         self.enter(COPY);
-        self.undisturbed(|progress| {
+        self.muted(|progress| {
             let stored =
                 backend.read(tensor).and_then(|t| self.shared.store().add_tensor(name, &t));
             match stored.context(|| format!("cannot log the tensor `{name}`")) {
@@ -143,13 +151,13 @@ impl Recorder {
         self.exit();
     }
 
-    /// Runs `work` unless the recorder is deaf, and keeps it deaf meanwhile.
-    fn undisturbed<O>(&self, work: impl FnOnce(&mut Progress) -> O) -> Option<O> {
-        if self.is_deaf.replace(true) {
+    /// Runs `work` unless the recorder is muted, and mutes it meanwhile.
+    fn muted<O>(&self, work: impl FnOnce(&mut Progress) -> O) -> Option<O> {
+        if self.is_muted.replace(true) {
             return None;
         }
         let output = work(&mut self.progress.borrow_mut());
-        self.is_deaf.set(false);
+        self.is_muted.set(false);
         Some(output)
     }
 
@@ -173,7 +181,7 @@ impl Recorder {
     }
 
     fn finish(&self) -> Result<()> {
-        self.is_deaf.set(true);
+        self.is_muted.set(true);
         let mut progress = self.progress.take();
         while let Some(open) = progress.open.pop() {
             self.stamp_end(&mut progress, &open);
@@ -222,7 +230,7 @@ impl Observer for Recorder {
     }
 }
 
-/// A recorder's hold on its thread.
+/// Keeps a recorder current on its thread. Dropping it makes the previous one current again.
 pub(super) struct Active {
     recorder: Rc<Recorder>,
     previous: Option<Rc<Recorder>>,

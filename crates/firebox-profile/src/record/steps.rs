@@ -1,4 +1,5 @@
-//! What the scopes of a training loop mean, beyond what the loop marks.
+//! Scopes that are derived when a run ends: forward passes that no step marked, and the names of
+//! the parts of an inner loop.
 
 use std::ops::Range;
 

@@ -36,6 +36,7 @@ fn real_files_read_as_executorch_reads_them() {
     for name in READABLE {
         let mut expected = expected(name);
         expected.as_object_mut().unwrap().remove("inspector");
+        expected["version"] = 1.into();
         assert_eq!(json(&open(name)), expected, "{name}");
     }
 }
