@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use crate::run_context::RunContext;
 use crate::{CsvLogger, JsonLinesLogger, Logger, MemoryLogger, TensorBoardLogger};
 
-/// The context of a logger that sees to it by itself that it harms no other run's record.
+/// The run context of a logger that writes files or to MLflow, by which it keeps out of other runs' logs.
 pub(crate) fn run_context(logger: &mut dyn Logger) -> Option<&mut RunContext> {
     let logger: &mut dyn Any = logger;
     #[cfg(feature = "mlflow")]
@@ -26,12 +26,12 @@ pub(crate) fn run_context(logger: &mut dyn Logger) -> Option<&mut RunContext> {
     }
 }
 
-/// Whether a fork may load the logger. A user's own might take the original's log back.
+/// Whether a fork may load the logger. A user's own might rewind the original's log.
 pub(crate) fn can_fork(logger: &mut dyn Logger) -> bool {
     run_context(logger).is_some() || (logger as &mut dyn Any).is::<MemoryLogger>()
 }
 
-/// Where a logger writes that `firebox runs` can read, once it has claimed that folder.
+/// The folder of a logger whose files `firebox runs` can read, once it has claimed one.
 pub(crate) fn folder(logger: &mut dyn Any) -> Option<PathBuf> {
     let csv = logger.downcast_ref().map(CsvLogger::folder);
     let json_lines = logger.downcast_ref().map(JsonLinesLogger::folder);

@@ -78,7 +78,7 @@ impl Member {
         }
     }
 
-    /// Whether the logger goes by the run that its engine names.
+    /// Whether the logger has a [`RunContext`].
     pub(crate) fn takes_context(&self) -> bool {
         self.thread.takes_context
     }
@@ -156,7 +156,7 @@ impl Member {
         self.thread.restore(mark, record.get(BACKLOG)?)
     }
 
-    /// All that a saved member had been given, if its mark says.
+    /// The hyper-parameters of a saved member, if its mark holds them.
     pub(crate) fn saved_hyperparams(record: &Record) -> Option<Hyperparams> {
         let mut all: Hyperparams = record.children().get(MARK)?.get("hyperparams").ok()?;
         for entry in record.get::<Vec<Entry>>(BACKLOG).ok()? {

@@ -1,3 +1,10 @@
+//! The logger for an MLflow tracking server.
+//!
+//! Records wait in a queue, under keys that MLflow accepts (`keys`). The first flush makes a `client`
+//! from the `connection`, and finds or creates the `run`. Each flush then sends the queue in requests
+//! of a size that the server takes (`batch`). An item leaves the queue only when the server has taken
+//! or rejected it, so a failed flush loses nothing.
+
 mod batch;
 mod client;
 mod connection;
@@ -56,7 +63,7 @@ pub struct MlflowLogger {
     context: RunContext,
     #[serde(skip)]
     session: Session,
-    /// Whether the settings have had their warnings, which no later session repeats.
+    /// Whether the warnings about the settings have been given. No later session repeats them.
     #[serde(skip)]
     has_warned: bool,
     #[serde(skip)]
@@ -66,7 +73,7 @@ pub struct MlflowLogger {
 #[derive(Debug, Default)]
 struct Session {
     is_open: bool,
-    /// There from when the server has said that the run is running.
+    /// Set once the server has marked the run as running.
     client: Option<Client>,
     queue: VecDeque<Item>,
     has_failed: bool,
@@ -93,6 +100,10 @@ impl MlflowLogger {
     ///
     /// It also takes `MLFLOW_EXPERIMENT_NAME`, `MLFLOW_EXPERIMENT_ID`, `MLFLOW_RUN_ID` and the tags
     /// in `MLFLOW_RUN_CONTEXT`.
+    ///
+    /// # Errors
+    ///
+    /// If `MLFLOW_TRACKING_URI` is not set, or a variable is malformed.
     pub fn from_env() -> Result<Self> {
         Self::from_variables(Variables::PROCESS)
     }

@@ -1,8 +1,8 @@
 use firebox_core::Result;
 use firebox_core::internal::owner::Checkpoints;
 
-/// What an engine tells the loggers whose destination other runs can reach. Without an engine they
-/// have the default.
+/// Which run a logger writes for. Loggers whose destination other runs can reach get it from the
+/// engine, and have the default without one.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct RunContext {
     pub(crate) checkpoints: Option<Checkpoints>,

@@ -30,7 +30,7 @@ impl KnownHyperparams {
         Self { first_values: first_values.collect(), ..Self::default() }
     }
 
-    /// Has the values that follow compared with these.
+    /// Marks these as loaded, so that the values which follow are compared with them.
     pub(super) fn loaded(self) -> Self {
         let unchecked = self.first_values.keys().cloned().collect();
         Self { unchecked, is_start_unchecked: true, ..self }

@@ -30,7 +30,7 @@ pub(super) struct State {
     pub(super) run: RunContext,
     pub(super) phase: Phase,
     last_status: Option<Status>,
-    /// Logged before the run has begun, and whether they still wait for that.
+    /// Those that were logged before the run began, and whether they have yet to be sent.
     early_hyperparams: Hyperparams,
     has_waiting_hyperparams: bool,
     pub(super) known_hyperparams: KnownHyperparams,
@@ -59,7 +59,7 @@ pub(super) enum Phase {
 }
 
 impl State {
-    /// A replay has no such rank, and so reaches no logger.
+    /// Always false in a replay, so that nothing reaches a logger there.
     fn is_rank_zero(&mut self) -> Result<bool> {
         if self.rank == Rank::Unknown {
             self.rank = Rank::OfEnvironment(World::current()?.rank());
@@ -161,7 +161,7 @@ impl Shared {
         send_to(self.members.iter(), entry);
     }
 
-    /// The record of a run that is over keeps the hyper-parameters that it was trained with.
+    /// The files and the MLflow run of a run that is over keep the hyper-parameters that it was trained with.
     fn send_hyperparams(&self, state: &mut State, hyperparams: Hyperparams) {
         state.known_hyperparams.note(&hyperparams);
         let takes_them = |member: &&Member| !state.run.is_over || !member.takes_context();

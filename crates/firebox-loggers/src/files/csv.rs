@@ -40,12 +40,12 @@ file_logger!(CsvLogger, Table);
 const FILE: &str = "metrics.csv";
 const STEP: &str = "step";
 
-/// Counts rows and not bytes, because a new column changes every line.
+/// A position in `metrics.csv`. It counts rows and not bytes, because a new column changes every line.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Table {
     columns: Vec<String>,
     rows: u64,
-    /// Shows whether another logger has written since.
+    /// The file's bytes, which show whether another logger has written since.
     #[serde(skip)]
     length: u64,
 }
@@ -179,7 +179,7 @@ fn cell(column: &str, step: u64, metrics: &Scalars) -> String {
     }
 }
 
-/// Of a row's cells by column. It stays the same when columns are added or moved.
+/// A checksum of a row's filled cells and their columns. It stays the same when columns are added or moved.
 fn fingerprint<'a>(cells: impl Iterator<Item = (&'a str, impl AsRef<[u8]>)>) -> Fingerprint {
     let filled = BTreeMap::from_iter(cells.filter(|(_, cell)| !cell.as_ref().is_empty()));
     let parts = filled.iter().flat_map(|(name, cell)| [name.as_bytes(), b"=", cell.as_ref(), b","]);

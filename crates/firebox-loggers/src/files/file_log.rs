@@ -1,4 +1,7 @@
 //! What the loggers that write files have in common: the buffer and the hyper-parameters.
+//!
+//! Records wait in the buffer until a flush. That first drops those which a resumed run had already
+//! written, and then appends the rest in one turn of the [`Writer`]. A failed flush keeps the buffer.
 
 use firebox_core::{Record, Result, warning};
 use serde::{Deserialize, Serialize};

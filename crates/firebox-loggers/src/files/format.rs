@@ -37,7 +37,7 @@ pub(super) trait Format: Clone + Default + Serialize + DeserializeOwned {
     /// `None` for an entry that `append` leaves out.
     fn fingerprint(entry: &Entry) -> Option<Fingerprint>;
 
-    /// Those of the whole records from here to `end`, or else to the end of the files.
+    /// The fingerprints of the whole records from here to `end`, or else to the end of the files.
     fn fingerprints(&self, dir: &Path, end: Option<&Self>) -> Result<Vec<Fingerprint>>;
 }
 

@@ -8,6 +8,8 @@
 //!
 //! firebox 0.1.0 kept no ledger. What it wrote is the stretch with the empty id, which is implied
 //! unless the file has it, and whose writer goes by the folder's id.
+//!
+//! This is a stored format, which `docs/logging.md` specifies. Fields may be added with a default.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -18,6 +20,16 @@ use serde::{Deserialize, Serialize};
 
 use super::disk;
 use super::format::Format;
+
+const VERSION: u64 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Line<S> {
+    #[serde(default)]
+    version: u64,
+    #[serde(flatten)]
+    stretch: S,
+}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Stretch<F> {
@@ -35,7 +47,7 @@ pub(super) struct Ledger<F> {
     path: PathBuf,
     /// Never empty.
     stretches: Vec<Stretch<F>>,
-    /// Of the whole lines that were read or written.
+    /// The bytes of the whole lines that were read or written.
     length: u64,
 }
 
@@ -45,9 +57,12 @@ impl<F: Format> Ledger<F> {
         let read = disk::read(&path, 0..disk::length(&path)?)?.read_to_end(&mut bytes);
         read.context(|| format!("cannot read {}", path.display()))?;
         let lines = bytes.split_inclusive(|&byte| byte == b'\n').filter(|l| l.ends_with(b"\n"));
-        // What follows a damaged line is nobody's, and so is never removed.
+        // The records of a damaged line, or one of a newer version, are nobody's and never removed.
         let nobodys = || Stretch { id: "damaged".into(), ..Stretch::default() };
-        let parse = |line| serde_json::from_slice(line).unwrap_or_else(|_| nobodys());
+        let parse = |line| match serde_json::from_slice(line) {
+            Ok(Line { version: ..=VERSION, stretch }) => stretch,
+            _ => nobodys(),
+        };
         let mut stretches: Vec<Stretch<F>> = lines.clone().map(parse).collect();
         if stretches.first().is_none_or(|first| !first.id.is_empty()) {
             let (writer, takes_hyperparams) = (folder_id.into(), true);
@@ -115,5 +130,5 @@ impl<F: Format> Ledger<F> {
 }
 
 fn line<F: Format>(stretch: &Stretch<F>) -> Result<String> {
-    Ok(serde_json::to_string(stretch).map_err(Error::new)? + "\n")
+    Ok(serde_json::to_string(&Line { version: VERSION, stretch }).map_err(Error::new)? + "\n")
 }

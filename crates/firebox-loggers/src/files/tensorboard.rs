@@ -37,7 +37,7 @@ pub struct TensorBoardLogger(FileLog<EventFiles>);
 
 file_logger!(TensorBoardLogger, EventFiles, write_status);
 
-/// Only the page of hyper-parameters shows it.
+/// Writes how the run ended, if it has hyper-parameters: only TensorBoard's page of those shows it.
 fn write_status(log: &mut FileLog<EventFiles>, status: Status) -> Result<()> {
     match events::session_end(status) {
         Some(end) if !log.hyperparams.is_empty() => log
@@ -49,6 +49,8 @@ fn write_status(log: &mut FileLog<EventFiles>, status: Status) -> Result<()> {
 const PREFIX: &str = "events.out.tfevents.";
 const OWNER: &str = ".firebox.";
 
+/// A position in the event files of a folder.
+///
 /// Rewinding shortens the files, which is right for every reader that starts later. A TensorBoard
 /// that is already running learns of it from the start event at the head of the next file.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -38,7 +38,7 @@ pub struct WandbLogger(FileLog<OfflineRun>);
 
 file_logger!(WandbLogger, OfflineRun, write_exit);
 
-/// A run that may go on gets none.
+/// Writes the exit record, unless the run was interrupted and may go on.
 fn write_exit(log: &mut FileLog<OfflineRun>, status: Status) -> Result<()> {
     if status == Status::Interrupted {
         return Ok(());
@@ -52,11 +52,12 @@ const PREFIX: &str = "offline-run-";
 /// Begins the id of each run that firebox writes, so that W&B's own are left alone.
 const OWNER: &str = "fbx";
 
+/// A position in the `.wandb` file of firebox's offline run.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct OfflineRun {
-    /// Of the run's folder, once there is one.
+    /// The name of the run's folder, once there is one.
     name: Option<String>,
-    /// Without an exit at the end. Readers stop at that, so whatever comes later takes its place.
+    /// The file's length without a final exit record. Readers stop at that, so later records replace it.
     length: u64,
 }
 

@@ -41,11 +41,11 @@ struct Mark<F> {
     position: F,
     /// In a fork that has not written yet: whose stretch and position these are.
     original: Option<String>,
-    /// As loaded: those before `position` that had yet to be logged again.
+    /// As loaded: the records before `position` that the run had yet to log again.
     written: Written,
 }
 
-/// How often each record is there.
+/// How often each record is in the log.
 type Written = BTreeMap<Fingerprint, usize>;
 
 /// What has been found out since the writer was made or loaded.
@@ -71,11 +71,11 @@ enum Phase {
     Unplaced,
     /// It has a mark, and has not looked at the log.
     Loaded,
-    /// The log goes on after the mark, and stays so.
+    /// The log goes on after the mark, and must not be rewound.
     Behind,
     /// The run is over, and its log is gone or another's. Records are thrown away.
     Detached,
-    /// The log ended at the mark, but for what a failed write may have left.
+    /// The log ended at the mark after the last turn. If `is_torn`, a failed write may have left more.
     AtEnd { is_torn: bool },
 }
 
@@ -176,7 +176,8 @@ impl<F: Format> Writer<F> {
         })
     }
 
-    /// The folder to write in, which is made again or replaced if that harms nobody.
+    /// The folder to write in. If it was removed, it is made again or replaced by the next version,
+    /// unless another run could then be overwritten.
     fn checked_place(&mut self, is_opening: bool) -> Result<Place> {
         let Some(place) = self.session.place.clone() else {
             self.run.check()?;

@@ -22,7 +22,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const PASSING_STATUSES: [u16; 6] = [408, 429, 500, 502, 503, 504];
 const QUOTED_CHARACTERS: usize = 300;
 const MAX_ANSWER_BYTES: u64 = 10 << 20;
-/// As good as none, and it cannot overflow the clock.
+/// A longer timeout could overflow the clock.
 const MAX_TIMEOUT: Duration = Duration::from_hours(24 * 365);
 
 #[derive(Clone)]
@@ -179,7 +179,7 @@ impl Client {
         }
     }
 
-    /// Another's text as one short line, without secrets or codes for the terminal.
+    /// Text from a server or a library as one short line, without secrets or codes for the terminal.
     fn quote(&self, text: &str) -> String {
         let safe = self.connection.credentials.redact(text);
         let words = safe.split(|c: char| c.is_whitespace() || c.is_control());
@@ -205,7 +205,7 @@ impl Refusal {
         Self::is(error, "RESOURCE_DOES_NOT_EXIST")
     }
 
-    /// Whether the server was away or busy, as opposed to saying no.
+    /// Whether the failure may be temporary: the server was away or busy, and did not refuse.
     pub(super) fn may_pass(error: &Error) -> bool {
         error.find::<Self>().is_none_or(|refusal| PASSING_STATUSES.contains(&refusal.status))
     }

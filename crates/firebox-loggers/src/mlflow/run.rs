@@ -61,8 +61,8 @@ impl Run {
         }
     }
 
-    /// Leaves a run that has an id and is running. If it replaces one that is gone, returns the
-    /// parameters that only the old one has.
+    /// Finds, creates or replaces the run, and marks it as running. If it replaces one that is gone,
+    /// returns the parameters that only the old one has.
     pub(super) fn start(&mut self, client: &Client) -> Result<Option<Params>> {
         let id = match self.id.clone() {
             Some(id) => id,
@@ -159,7 +159,7 @@ impl Run {
         }
     }
 
-    /// `old` is what the server still knows of the run.
+    /// Goes on in a new run. `old` is what the server still knows of the deleted one.
     fn replace(&mut self, client: &Client, old_id: &str, old: &Value) -> Result<Params> {
         self.note_params(old)?;
         let mut left_behind = self.params.clone();

@@ -10,6 +10,7 @@ mod files;
 #[cfg(feature = "mlflow")]
 mod mlflow;
 mod resume;
+mod stored;
 mod support;
 #[cfg(feature = "wandb")]
 mod wandb;

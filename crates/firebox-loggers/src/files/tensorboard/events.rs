@@ -129,7 +129,7 @@ fn event(at: Stamp) -> Event {
     Event { wall_time: at.time.as_secs_f64(), step, ..Event::default() }
 }
 
-/// Of an event's step and values. Those of the hyper-parameters' page hold times, and go by tag.
+/// A checksum of an event's step and values. For hyper-parameters, which hold times, only the tag counts.
 pub(super) fn fingerprint(event: &Event) -> Option<Fingerprint> {
     let parts = event.summary.as_ref()?.values.iter().map(|value| {
         if value.tag.starts_with(HPARAMS) {

@@ -22,7 +22,7 @@ fn checksum(bytes: &[u8]) -> [u8; 4] {
 /// The events of a file, as far as TensorBoard could read them.
 pub(super) struct Reader<R> {
     file: R,
-    /// Of the event that is being read.
+    /// How many bytes of the current event have been read.
     bytes_read: u64,
     has_run_out: bool,
 }
@@ -49,7 +49,7 @@ impl<R: Read> Reader<R> {
 impl<R: Read> Iterator for Reader<R> {
     type Item = Event;
 
-    /// One that cannot be decoded is an empty event.
+    /// An event whose checksums hold but which cannot be decoded comes back empty.
     fn next(&mut self) -> Option<Event> {
         self.bytes_read = 0;
         let length = u64::from_le_bytes(self.part(8)?.try_into().ok()?);

@@ -110,7 +110,7 @@ impl Record {
         self.exit.is_some()
     }
 
-    /// Of a row without its time, or of an exit.
+    /// A checksum of a row without its time, or of an exit. Other records have none.
     pub(super) fn fingerprint(&self) -> Option<Fingerprint> {
         let Some(history) = &self.history else {
             return self.exit.as_ref().map(|exit| crc32c::crc32c(&exit.code.to_le_bytes()));
@@ -120,7 +120,7 @@ impl Record {
     }
 }
 
-/// In Python's JSON, which has words for NaN and the infinities.
+/// A row's values, in Python's JSON, which has words for NaN and the infinities.
 fn items(at: Stamp, metrics: &Scalars) -> Vec<Item> {
     let json = |value: f64| python_repr(value).replace("nan", "NaN").replace("inf", "Infinity");
     let own = [(STEP, at.step.to_string()), (TIME, json(at.time.as_secs_f64()))];

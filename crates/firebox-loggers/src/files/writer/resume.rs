@@ -1,4 +1,4 @@
-//! A writer in a checkpoint.
+//! Saving a writer in a checkpoint, and going on from there.
 //!
 //! A resumed writer goes on in one of two ways:
 //!
@@ -117,7 +117,8 @@ impl<F: Format> Writer<F> {
         Ok(())
     }
 
-    /// Rewinds the log if that harms nobody, and reads what stays of this run after the mark.
+    /// Rewinds the log if its last stretch is this writer's, and notes which of the run's records stay
+    /// after the mark.
     /// Returns whether the run has written in this folder.
     fn look_at_log(&mut self, place: &Place) -> Result<bool> {
         let (dir, is_marked) = (&*place.dir, self.is_marked(place));
