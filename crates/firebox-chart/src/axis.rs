@@ -13,14 +13,14 @@ pub struct Axis {
 }
 
 impl Axis {
-    /// It spans the finite `values`, and has ticks at round numbers.
+    /// An axis that spans the finite `values`, with ticks at round numbers.
     pub fn linear(values: impl Iterator<Item = f64>) -> Self {
         let range = span(values);
         let ticks = round_numbers(range, 0.0).map(|value| (value, short(value, 10))).collect();
         Self::labelled(range, ticks)
     }
 
-    /// It spans the positive `values`. Others are not drawn.
+    /// An axis that spans the positive `values`. Others are not drawn.
     pub fn logarithmic(values: impl Iterator<Item = f64>) -> Self {
         let range @ (low, high) = span(values.map(f64::log10));
         let powers = round_numbers((low.floor(), high), 1.0).map(|power| 10f64.powf(power));
@@ -34,7 +34,7 @@ impl Axis {
         Self { is_logarithmic: true, ..Self::labelled(range, ticks) }
     }
 
-    /// A linear one with these ticks.
+    /// A linear axis with these ticks.
     pub fn labelled(range: (f64, f64), ticks: Vec<(f64, String)>) -> Self {
         Self { range, is_logarithmic: false, ticks, title: String::new() }
     }
@@ -45,7 +45,7 @@ impl Axis {
         Self { title: title.into(), ..self }
     }
 
-    /// Where `value` lies, from 0 to 1. One outside is put at the edge, and one that has no place is NaN.
+    /// Where `value` lies, from 0 to 1. One outside is put at the edge. NaN if it cannot be shown.
     pub(crate) fn share(&self, value: f64) -> f64 {
         let ((low, high), value) =
             (self.range, if self.is_logarithmic { value.log10() } else { value });
@@ -67,7 +67,7 @@ fn span(values: impl Iterator<Item = f64>) -> (f64, f64) {
     ((low - margin).max(f64::MIN), (high + margin).min(f64::MAX))
 }
 
-/// Those in a range, at least `least_step` apart.
+/// The round numbers in a range, at least `least_step` apart.
 fn round_numbers((low, high): (f64, f64), least_step: f64) -> impl Iterator<Item = f64> {
     let rough = (high / MOST_TICKS - low / MOST_TICKS).max(least_step);
     let unit = 10f64.powf(rough.log10().floor());

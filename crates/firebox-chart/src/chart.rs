@@ -1,14 +1,19 @@
 use std::fmt::{self, Display};
 
-use crate::{Axis, Escaped, STYLE};
+use crate::{Axis, Escaped};
 
-/// About, in the font of the labels.
+/// The colours, in light and dark, and the look of a chart and of the page around it.
+pub const STYLE: &str = include_str!("style.css");
+
+/// The rough width of a character, and the height of a line, in the labels' font.
 const CHARACTER: f64 = 6.8;
 const LINE: f64 = 18.0;
 /// Of a longer label only the end is shown.
 const LONGEST_LABEL: usize = 28;
 
-/// It displays as an `svg` element. A script finds the frame and the ranges in its `data-` attributes.
+/// Two axes with lines and marks, which display as an `svg` element.
+///
+/// A script finds the frame and the ranges in its `data-` attributes.
 #[derive(Debug)]
 pub struct Chart {
     description: String,
@@ -29,7 +34,7 @@ pub struct Mark<'a> {
     pub class: &'a str,
     /// Half its width.
     pub radius: f64,
-    /// Otherwise it is round.
+    /// Whether it is a square and not a dot.
     pub is_square: bool,
     /// Shown on hover.
     pub title: &'a str,
@@ -38,7 +43,7 @@ pub struct Mark<'a> {
 }
 
 impl Chart {
-    /// The frame is `height` high. `description` is for those who cannot see it.
+    /// An empty chart. `height` is that of the frame, without labels. `description` is for screen readers.
     pub fn new(description: &str, (width, height): (f64, f64), x: Axis, y: Axis) -> Self {
         let longest = |axis: &Axis| {
             let lengths = axis.ticks.iter().map(|(_, label)| label.chars().count());
@@ -62,13 +67,13 @@ impl Chart {
         }
     }
 
-    /// Joins `points`. It has a gap where one has no place, as a NaN has none.
+    /// Draws a line through `points`, with a gap at each that the axes cannot show, such as a NaN.
     pub fn line(&mut self, class: &str, points: impl IntoIterator<Item = (f64, f64)>) {
         let (mut path, mut is_open) = (String::new(), false);
         for place in points.into_iter().map(|point| self.place(point)) {
             match (place, std::mem::replace(&mut is_open, place.is_some())) {
                 (Some((x, y)), true) => path += &format!("L{x:.1} {y:.1}"),
-                // With that, a lone point is a dot.
+                // `h0` makes a lone point show as a dot.
                 (Some((x, y)), false) => path += &format!("M{x:.1} {y:.1}h0"),
                 (None, _) => {}
             }
@@ -76,7 +81,7 @@ impl Chart {
         self.elements += &format!("<path class=\"line {class}\" d=\"{path}\"/>\n");
     }
 
-    /// Puts `mark` at `point`, if that has a place.
+    /// Puts `mark` at `point`, if the axes can show that.
     pub fn mark(&mut self, point: (f64, f64), mark: &Mark<'_>) {
         let Some((x, y)) = self.place(point) else { return };
         let &Mark { class, radius, is_square, title, anchor } = mark;

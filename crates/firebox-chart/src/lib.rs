@@ -11,8 +11,5 @@ mod chart;
 mod text;
 
 pub use axis::Axis;
-pub use chart::{Chart, Mark};
+pub use chart::{Chart, Mark, STYLE};
 pub use text::{Escaped, short};
-
-/// The colours, in light and dark, and the look of a chart and of the page around it.
-pub const STYLE: &str = include_str!("style.css");

@@ -2,7 +2,7 @@ use std::fmt::{self, Display, Write};
 
 use firebox_core::internal::text::printable;
 
-/// Text that stays text, in an element or an attribute.
+/// Displays text escaped for an HTML or SVG element or attribute.
 #[derive(Debug)]
 pub struct Escaped<'a>(pub &'a str);
 

@@ -1,3 +1,5 @@
+//! `firebox bisect`: `finding` compares the journals, and `report` prints the result.
+
 mod finding;
 mod report;
 
@@ -26,8 +28,8 @@ pub(crate) struct Bisect {
     a: PathBuf,
     /// The same for the other run.
     b: PathBuf,
-    /// Lets losses and norms differ by this part. Runs of one CPU backend on as many ranks must
-    /// otherwise have the same bits, and others may differ by 0.001.
+    /// The relative difference that losses and norms may have. By default, runs on the same CPU backend
+    /// and number of ranks must have the same bits, and others may differ by 0.001.
     #[arg(long, value_name = "NUMBER")]
     tolerance: Option<f64>,
     /// The command that started A, as one argument. It is split as by a shell, but no shell runs it.
@@ -51,7 +53,7 @@ impl Bisect {
     pub(crate) fn run(self, out: &mut impl Write) -> Result<ExitCode> {
         ensure!(self.tolerance.is_none_or(|it| it >= 0.0), "the tolerance must be 0 or more");
         let finding = Finding::of([&self.a, &self.b], self.tolerance)?;
-        // What the journals have shown stands, even if a command fails.
+        // The journals' result is printed even if a replay fails.
         let replays = self.replay(&finding).unwrap_or_else(|error| {
             complain(format_args!("error: {error}"));
             None

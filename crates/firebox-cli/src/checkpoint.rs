@@ -1,3 +1,5 @@
+//! `firebox checkpoint`.
+
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;

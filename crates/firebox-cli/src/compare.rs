@@ -1,3 +1,5 @@
+//! `firebox compare`.
+
 mod input;
 
 use std::io::{BufWriter, Write};
@@ -8,8 +10,8 @@ use firebox_core::{Context, Result, ensure};
 use firebox_dump::{Comparator, Report, Rules, Verdict, suggest_rules};
 
 use self::input::Input;
+use crate::html_file::HtmlFile;
 use crate::output::TROUBLE;
-use crate::page::Page;
 
 /// Names the first tensor at which two runs diverge.
 ///
@@ -90,7 +92,7 @@ impl Compare {
         }
         let rules_file = Some(&self.rules).filter(|path| path.is_file());
         let inputs = baseline.paths.iter().chain(&target.paths).chain(rules_file);
-        let page = self.html.as_deref().map(|path| Page::outside(path, inputs)).transpose()?;
+        let page = self.html.as_deref().map(|path| HtmlFile::outside(path, inputs)).transpose()?;
 
         let report = comparator.compare(&baseline.side, &target.side)?;
         self.print(&report, out).context(|| "cannot print the report")?;

@@ -6,8 +6,8 @@
 mod bisect;
 mod checkpoint;
 mod compare;
+mod html_file;
 mod output;
-mod page;
 mod profile;
 mod replay;
 mod runs;
@@ -18,7 +18,6 @@ use std::io;
 use std::process::ExitCode;
 
 use clap::Parser;
-use firebox_core::internal::text::printable;
 
 use crate::output::{Output, TROUBLE, complain};
 
@@ -51,8 +50,7 @@ fn main() -> ExitCode {
         Command::Checkpoint(command) => command.run(&mut out),
     };
     result.unwrap_or_else(|error| {
-        let lines = Vec::from_iter(error.to_string().lines().map(printable));
-        complain(format_args!("error: {}", lines.join("\n")));
+        complain(format_args!("error: {error}"));
         ExitCode::from(TROUBLE)
     })
 }

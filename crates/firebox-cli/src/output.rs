@@ -3,16 +3,20 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use firebox_core::internal::text::printable;
+
 /// The exit code of a wrong call or an unreadable input, which clap uses too.
 pub(crate) const TROUBLE: u8 = 2;
 
-/// Writes a line to standard error.
+/// Writes a message to standard error. It may quote names from files, so control characters other
+/// than line ends are escaped.
 pub(crate) fn complain(message: impl Display) {
+    let message = Vec::from_iter(message.to_string().lines().map(printable)).join("\n");
     // If that is closed or full, there is nowhere left to say so.
     let _ = writeln!(io::stderr(), "{message}");
 }
 
-/// Standard output, whose reader may leave early, as `head` does. That keeps the exit code.
+/// Standard output, whose reader may leave early, as `head` does. That is no error.
 pub(crate) struct Output<W>(pub W);
 
 impl<W: Write> Write for Output<W> {

@@ -1,3 +1,12 @@
+//! `firebox replay`.
+//!
+//! The user's command is started with a request in its environment, and each rank answers with a
+//! report in a temporary folder. It may be started up to three times:
+//!
+//! 1. With `--nan`, if the journal does not name the failing iteration, to find that iteration.
+//! 2. To run the iteration with the layers tapped, and to dump it.
+//! 3. Without the taps, if the result differs from the journal by what may be their rounding.
+
 mod check;
 pub(crate) mod launch;
 mod origin;
@@ -100,7 +109,11 @@ impl Replay {
         if let Some(dir) = &self.dump {
             let count: usize = reports.iter().map(|report| report.dumps).sum();
             let dir = printable(&dir.to_string_lossy());
-            writeln!(out, "Dumped {count} tensors as step {} into {dir}.", iteration - 1)?;
+            writeln!(
+                out,
+                "Dumped {count} tensors as step {} into {dir}.",
+                iteration.saturating_sub(1)
+            )?;
         }
         if !origin::write(reports, *iteration, out)? && self.nan {
             writeln!(
@@ -133,7 +146,7 @@ impl Replayed {
         }
         let iteration = request.iteration.unwrap_or(0);
         let mut check = Check::of(&request.run, &reports, iteration);
-        if check.may_be_of_the_taps() {
+        if check.may_differ_by_taps() {
             let plain = Request { watches_layers: false, dump: None, ..request };
             check = Check::of(&plain.run, &launch(command, &plain)?, iteration);
         }
@@ -145,7 +158,7 @@ fn non_finite_at(report: &Report) -> Option<u64> {
     if let Ending::NonFiniteAt(iteration) = report.ending { Some(iteration) } else { None }
 }
 
-/// The journal's word on it, which saves running up to it twice.
+/// The first iteration that the journal records as not finite. Knowing it saves one start.
 fn first_failure(run: &Path) -> Option<u64> {
     let mut entries = Reader::open(run).ok()??.map_while(Result::ok);
     Some(entries.find(|entry| entry.ranks.iter().any(Part::has_failed))?.key.iteration)

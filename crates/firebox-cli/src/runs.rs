@@ -8,8 +8,8 @@ use firebox_core::internal::text::printable;
 use firebox_core::{Result, ensure};
 use firebox_runs::{Goal, Overview, dashboard, page, table};
 
+use crate::html_file::HtmlFile;
 use crate::output::complain;
-use crate::page::Page;
 
 /// Lists the runs below a folder: their status, what differs between them, and their metrics.
 ///
@@ -27,7 +27,7 @@ pub(crate) struct Runs {
     /// The highest value is the best.
     #[arg(long, requires = "sort", conflicts_with = "lowest")]
     highest: bool,
-    /// Shows this metric in the place of the usual three. It can be given several times.
+    /// Shows this metric instead of the usual three. It can be given several times.
     #[arg(long, value_name = "METRIC")]
     metric: Vec<String>,
     /// Prints one JSON object, with all hyper-parameters and metrics, instead of a table.
@@ -78,7 +78,7 @@ pub(crate) struct Report {
     /// Where the page goes.
     #[arg(long, value_name = "FILE")]
     html: PathBuf,
-    /// Shows this metric in the table in the place of the usual three. It can be given several times.
+    /// Shows this metric in the table instead of the usual three. It can be given several times.
     #[arg(long, value_name = "METRIC")]
     metric: Vec<String>,
 }
@@ -89,7 +89,8 @@ impl Report {
         // The page may lie among the runs, but must not take the place of one of their files.
         let is_page = self.html.extension().is_some_and(|it| it == "html" || it == "htm");
         let is_harmless = !self.html.exists() || is_page && !self.html.is_symlink();
-        let file = Page::outside(&self.html, Some(&self.dir).filter(|_| !is_harmless).into_iter())?;
+        let file =
+            HtmlFile::outside(&self.html, Some(&self.dir).filter(|_| !is_harmless).into_iter())?;
         let mut page = page::Page::of(runs);
         ensure!(!page.overview.runs.is_empty(), "{}", no_run_in(&self.dir));
         warn_of_faults(&page.overview);

@@ -1,3 +1,9 @@
+//! `firebox sweep`.
+//!
+//! `space` turns the arguments into trials, and `state` keeps their scores on disk. `search` runs
+//! them, each as a `process`, and `outcome` prints the result.
+
+mod outcome;
 mod process;
 mod search;
 mod space;
@@ -28,7 +34,7 @@ pub(crate) struct Sweep {
     /// `rate=log:1e-5..1e-2`.
     #[arg(required = true, value_name = "KEY=VALUES")]
     space: Vec<Dimension>,
-    /// Draws so many trials at random, in the place of the whole grid.
+    /// Draws N trials at random, instead of running the whole grid.
     #[arg(long, value_name = "N")]
     trials: Option<NonZeroUsize>,
     /// The seed of those draws.
@@ -48,7 +54,7 @@ pub(crate) struct Sweep {
     /// limit, and after each round the best go on to a higher one.
     #[arg(long, value_name = "KEY=FIRST..LAST")]
     halve: Option<String>,
-    /// One trial in so many goes on, and its limit grows by this factor.
+    /// After each round one trial in N goes on, and its limit grows N times.
     #[arg(long, value_name = "N", default_value_t = 3, requires = "halve", value_parser = clap::value_parser!(u16).range(2..))]
     factor: u16,
     /// The key by which the program takes its folder.
@@ -86,7 +92,7 @@ impl Sweep {
         Ok(ExitCode::SUCCESS)
     }
 
-    /// A key that is given twice would have one of its values win in silence.
+    /// Refuses a key that is given twice, since the program would silently drop one value.
     fn check_keys(&self) -> Result<()> {
         let limit = self.halve.iter().filter_map(|halve| Some(halve.split_once('=')?.0));
         let own =
@@ -102,7 +108,7 @@ impl Sweep {
         }
     }
 
-    /// The argument that limits each.
+    /// For each round, the argument that limits its trials. Without `--halve` there is one round.
     fn rounds(&self) -> Result<Vec<Option<String>>> {
         let Some(halve) = &self.halve else { return Ok(vec![None]) };
         let parsed =

@@ -1,8 +1,13 @@
 //! Which folders make a run.
 //!
-//! A run's *home* is what is left of a path without names such as `logs`, `version_3` or `checkpoints`.
-//! Logs belong to the checkpoints that their status names, or else to those whose home they lie in. Logs
-//! without checkpoints are one run if they share their home and version. No run has a format twice.
+//! A walk lists the folders of logs and those of checkpoints. The *home* of each is its path without
+//! trailing names such as `logs`, `version_3` or `checkpoints`. They are then grouped:
+//!
+//! 1. Each folder of checkpoints is a run.
+//! 2. Logs join the checkpoints that their status file names, or else those whose home they lie in.
+//! 3. The remaining logs are one run if they share their home and their version.
+//!
+//! No run has a format twice: a second `metrics.csv` is another run.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -36,7 +41,7 @@ const VALIDATIONS: [&str; 3] = ["validation", "val", "eval"];
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Place {
     pub(crate) path: PathBuf,
-    /// Each with what the names of its metrics begin with.
+    /// Each folder, with the prefix that its metrics' names get.
     pub(crate) logs: Vec<(PathBuf, &'static str)>,
     pub(crate) checkpoints: Option<PathBuf>,
 }
@@ -44,14 +49,14 @@ pub(crate) struct Place {
 #[derive(Debug)]
 struct Logs {
     path: PathBuf,
-    /// Of the CSV, the JSON Lines and the event files.
+    /// Whether it has CSV, JSON Lines and event files.
     formats: [bool; 3],
     is_firebox: bool,
-    /// Event files in other folders, which only add to these.
+    /// Subfolders whose event files belong to these logs, each with its prefix.
     parts: Vec<(PathBuf, &'static str)>,
 }
 
-/// The runs at or below `root`, whose links have been followed.
+/// The runs at or below `root`, which must be a canonical path.
 pub(crate) fn places(root: &Path) -> Result<Vec<Place>> {
     root.read_dir().context(|| format!("cannot list {}", root.display()))?;
     let mut found = Found::default();
@@ -69,14 +74,14 @@ pub(crate) fn places(root: &Path) -> Result<Vec<Place>> {
     }));
 
     let mut loose = BTreeMap::<PathBuf, Vec<(Option<u64>, Logs)>>::new();
-    // Of several versions, the checkpoints are the newest's.
+    // The newest version comes first, and so gets the checkpoints.
     let mut logs =
         Vec::from_iter(with_parts(logs).into_iter().map(|it| (home(&it.path, root), it)));
     logs.sort_by_key(|((_, version), _)| std::cmp::Reverse(*version));
     for ((home, version), logs) in logs {
         let owner = owner(&logs, &home, &checkpoints, &homes);
         if !owner.is_some_and(|index| logs.join(&mut places[index])) {
-            // That is a start which was killed before its first checkpoint.
+            // A start that was killed before it saved or trained anything is no run.
             let is_void = owner.is_some()
                 && read_report(&logs.path).is_ok_and(|it| it.is_some_and(|it| it.iteration == 0));
             let home = if home == root { logs.path.clone() } else { home };
@@ -111,7 +116,7 @@ fn owner(logs: &Logs, home: &Path, checkpoints: &[PathBuf], homes: &[PathBuf]) -
     (0..homes.len()).filter(is_around).max_by_key(|&index| homes[index].as_os_str().len())
 }
 
-/// The runs of logs that share `home`. One alone is named by that.
+/// Groups the logs that share `home` into runs. If there is only one, `home` is its path.
 fn without_checkpoints(home: Option<PathBuf>, all: &[(Option<u64>, Logs)]) -> Vec<Place> {
     let mut runs = Vec::<(Option<u64>, (Place, [bool; 3]))>::new();
     for (version, logs) in all {
@@ -179,7 +184,7 @@ fn home(mut folder: &Path, root: &Path) -> (PathBuf, Option<u64>) {
     let mut version = None;
     while let Some(parent) = folder.parent().filter(|_| folder != root) {
         let name = name_of(folder);
-        match name.strip_prefix("version_").and_then(|number| number.parse().ok()) {
+        match version_of(folder) {
             Some(number) if version.is_none() => version = Some(number),
             _ if NAMES_OF_LOGS.contains(&&*name) => {}
             _ => break,
@@ -189,11 +194,20 @@ fn home(mut folder: &Path, root: &Path) -> (PathBuf, Option<u64>) {
     (folder.into(), version)
 }
 
+/// The folder above `logs`, if that is a `version_N`.
+pub(crate) fn versioned(logs: &Path) -> Option<&Path> {
+    version_of(logs).and(logs.parent())
+}
+
+fn version_of(folder: &Path) -> Option<u64> {
+    name_of(folder).strip_prefix("version_")?.parse().ok()
+}
+
 #[derive(Default)]
 struct Found {
     logs: Vec<Logs>,
     checkpoints: Vec<PathBuf>,
-    /// With links followed, so that a loop of them ends.
+    /// The canonical paths of the visited folders, so that a loop of links ends.
     seen: HashSet<PathBuf>,
 }
 
@@ -240,7 +254,7 @@ fn name_of(path: &Path) -> std::borrow::Cow<'_, str> {
     path.file_name().unwrap_or_default().to_string_lossy()
 }
 
-/// By which `run_2` comes before `run_10`.
+/// A key for sorting, by which `run_2` comes before `run_10`.
 fn natural_order(path: &Path) -> Vec<Vec<u8>> {
     let pieces = path
         .as_os_str()

@@ -2,6 +2,9 @@
 //!
 //! [`Runs`] finds the runs below a folder and follows their files, which may be firebox's, Lightning's or
 //! anyone's event files. [`table`], [`page`] and [`dashboard`] show them. Nothing here changes a run.
+//!
+//! `discovery` groups folders into runs. For each, `files` reads the curves and the hyper-parameters, and
+//! `standing` works out the status. An [`Overview`] keeps only each run's last and best values.
 
 // These macros panic if their stream is closed or full.
 #![warn(clippy::print_stderr, clippy::print_stdout)]
@@ -19,8 +22,8 @@ mod run;
 mod runs;
 mod series;
 mod standing;
+mod wording;
 
 pub use firebox_checkpoint::Goal;
-pub use metrics::usual_goal;
 pub use overview::{Overview, Summary};
 pub use runs::Runs;

@@ -1,10 +1,10 @@
-//! What the name of a metric says of it.
+//! What a metric's name implies: its goal, its phase and its chart.
 
 use firebox_checkpoint::Goal;
 
 const TRAINING: [&str; 2] = ["train", "training"];
 const VALIDATION: [&str; 4] = ["val", "valid", "validation", "eval"];
-/// They tell of the run, and not of the model.
+/// Words in metrics that describe the run, and not how good the model is.
 const BOOKKEEPING: [&str; 10] =
     ["epoch", "lr", "learning", "system", "throughput", "data", "norm", "skipped", "scale", "hp"];
 const LOWER_IS_BETTER: [&str; 17] = [
@@ -35,8 +35,8 @@ fn has_any(name: &str, list: &[&str]) -> bool {
     words(name).any(|word| list.contains(&&*word))
 }
 
-/// Which end is the good one, going by the name alone.
-pub fn usual_goal(name: &str) -> Goal {
+/// Whether lower or higher is better, going by the name alone.
+pub(crate) fn usual_goal(name: &str) -> Goal {
     if has_any(name, &LOWER_IS_BETTER) { Goal::Minimize } else { Goal::Maximize }
 }
 
@@ -61,7 +61,7 @@ pub(crate) fn family(name: &str) -> &str {
     after.or(before).unwrap_or(name)
 }
 
-/// Sorts first what people look at first.
+/// A key for sorting: the model's metrics first, among them the validation's, and among those losses.
 pub(crate) fn interest(name: &str) -> impl Ord + use<> {
     (is_bookkeeping(name), !is_validation(name), !has_any(name, &["loss"]), name.to_owned())
 }

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use firebox_chart::short;
 use firebox_checkpoint::Goal;
 use firebox_core::internal::near::did_you_mean;
 use firebox_core::internal::status::Status;
@@ -14,10 +13,12 @@ use crate::metrics::{interest, is_bookkeeping, usual_goal};
 use crate::run::Run;
 use crate::series::Point;
 use crate::standing::Standing;
+use crate::wording::{number, text_of, word_for};
 
-/// More do not fit beside each other.
+/// How many metrics are shown by default. More would not fit a terminal.
 const MAIN_METRICS: usize = 3;
 
+/// One run, with the last and the extreme values of each metric and not its curves.
 #[derive(Debug)]
 pub struct Summary {
     pub(crate) name: String,
@@ -69,7 +70,7 @@ impl Summary {
         Some(if goal == Goal::Minimize { extremes.min } else { extremes.max })
     }
 
-    /// Its status, if that is known to be short of its end.
+    /// Its status, if that says that it has not reached its end.
     pub fn cut_short(&self) -> Option<String> {
         let status = self.standing.report.status;
         let has_ended = matches!(status, Status::Finished | Status::StoppedEarly | Status::Unknown);
@@ -104,6 +105,7 @@ impl Summary {
     }
 }
 
+/// The summaries of all runs, and the metrics to show of them.
 #[derive(Debug)]
 pub struct Overview {
     pub runs: Vec<Summary>,
@@ -152,7 +154,7 @@ impl Overview {
         Ok(())
     }
 
-    /// Fails, naming the near ones, unless a run has `metric`.
+    /// Fails, suggesting similar names, unless a run has `metric`.
     pub fn check(&self, metric: &str) -> Result<()> {
         let names = self.names();
         if names.iter().any(|name| *name == metric) {
@@ -211,36 +213,4 @@ impl Overview {
         let ranked = self.runs.iter().filter_map(Summary::goal).find(|(name, _)| name == metric);
         ranked.map_or_else(|| usual_goal(metric), |(_, goal)| *goal)
     }
-}
-
-/// JSON has no NaN or infinity, so those are text, as in firebox's logs.
-pub(crate) fn number(value: f64) -> Value {
-    if value.is_finite() {
-        value.into()
-    } else {
-        value.to_string().replace("inf", "Infinity").into()
-    }
-}
-
-pub(crate) fn text_of(hyperparam: &Value) -> String {
-    match hyperparam {
-        Value::String(text) => text.clone(),
-        Value::Number(number) if number.is_f64() => short(number.as_f64().unwrap_or_default(), 15),
-        other => other.to_string(),
-    }
-}
-
-pub(crate) fn word_for(status: Status) -> String {
-    text_of(&json!(status))
-}
-
-/// Such as "450 (83%)".
-pub(crate) fn progress(Standing { report, .. }: &Standing) -> String {
-    let share = report.progress.map(|share| format!(" ({:.0}%)", (100.0 * share).floor()));
-    format!("{}{}", report.iteration, share.unwrap_or_default())
-}
-
-/// "min" or "max".
-pub(crate) fn extreme(goal: Goal) -> &'static str {
-    if goal == Goal::Minimize { "min" } else { "max" }
 }

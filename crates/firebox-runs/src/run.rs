@@ -11,7 +11,7 @@ use crate::standing::Standing;
 pub(crate) struct Run {
     /// Its path below the folder that was searched.
     pub(crate) name: String,
-    /// That folder as it was given, joined with the name.
+    /// The searched folder as the user gave it, joined with the name.
     pub(crate) path: PathBuf,
     pub(crate) place: Place,
     logs: Vec<LogFolder>,
@@ -19,7 +19,7 @@ pub(crate) struct Run {
 }
 
 impl Run {
-    /// It has read nothing yet.
+    /// A run that has read nothing yet.
     pub(crate) fn new(name: String, path: PathBuf, place: Place) -> Self {
         let logs = place.logs.iter().map(|(folder, _)| LogFolder::new(folder)).collect();
         Self { name, path, place, logs, standing: Standing::default() }
@@ -34,7 +34,7 @@ impl Run {
         report.iteration = report.iteration.max(last_step.unwrap_or(0));
     }
 
-    /// Where several formats have a metric, the first that has its last step gives it.
+    /// All metrics by name. If several formats have one, the first of those that go furthest gives it.
     pub(crate) fn curves(&self) -> BTreeMap<String, &[Point]> {
         let mut all = BTreeMap::<_, &[Point]>::new();
         for (logs, (_, prefix)) in self.logs.iter().zip(&self.place.logs) {

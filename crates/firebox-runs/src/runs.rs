@@ -1,23 +1,23 @@
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use firebox_core::{Context, Result};
 use rayon::prelude::*;
 
-use crate::discovery::places;
+use crate::discovery::{places, versioned};
 use crate::run::Run;
 use crate::{Overview, Summary};
 
 /// The runs at or below a folder, in the order of their names.
 #[derive(Debug)]
 pub struct Runs {
-    /// As it was given.
+    /// The folder that is searched, as the user gave it.
     pub(crate) folder: PathBuf,
     pub(crate) all: Vec<Run>,
 }
 
 impl Runs {
-    /// Finds them, and reads nothing yet.
+    /// Finds the runs, and reads none of their logs yet.
     pub fn find(folder: &Path) -> Result<Self> {
         let mut runs = Self { folder: folder.into(), all: Vec::new() };
         runs.find_again().map(|()| runs)
@@ -25,6 +25,28 @@ impl Runs {
 
     pub fn is_empty(&self) -> bool {
         self.all.is_empty()
+    }
+
+    /// The folders that hold the runs' logs.
+    pub fn log_folders(&self) -> HashSet<PathBuf> {
+        self.all.iter().flat_map(|run| &run.place.logs).map(|(folder, _)| folder.clone()).collect()
+    }
+
+    /// Leaves out the runs that a program has begun anew since `earlier` were the [log
+    /// folders](Self::log_folders). Those have no checkpoints, and a new `version_N` beside theirs.
+    #[must_use]
+    pub fn without_restarted(mut self, earlier: &HashSet<PathBuf>) -> Self {
+        let now = self.log_folders();
+        let renewed =
+            HashSet::<_>::from_iter(now.difference(earlier).filter_map(|it| versioned(it)));
+        let is_restarted = |folder: &PathBuf| {
+            earlier.contains(folder) && versioned(folder).is_some_and(|it| renewed.contains(it))
+        };
+        self.all.retain(|Run { place, .. }| {
+            place.checkpoints.is_some()
+                || !place.logs.iter().all(|(folder, _)| is_restarted(folder))
+        });
+        self
     }
 
     /// Reads one run after another on each core, and keeps only their summaries.
@@ -36,7 +58,7 @@ impl Runs {
         Overview::new(self.all.into_par_iter().map(summarise).collect())
     }
 
-    /// Keeps what has been read of the runs that are still the same.
+    /// Searches the folder again. A run whose folders are the same keeps what it has read.
     pub(crate) fn find_again(&mut self) -> Result<()> {
         let folder = &self.folder;
         let root = folder.canonicalize().context(|| format!("cannot open {}", folder.display()))?;

@@ -1,4 +1,8 @@
-//! How a run stands: by its status file if it has one, or else by its checkpoints and its event files.
+//! A run's status, progress and checkpoints.
+//!
+//! A run whose checkpoints are locked is running. Otherwise its status file decides, and one that says
+//! `running` without its lock means that the run was killed. A run with no status file is judged by its
+//! last checkpoint, and then by its event files.
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -15,7 +19,7 @@ const FRESH_SECONDS: u64 = 15;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Standing {
-    /// With the status as it really is.
+    /// The status file's content, corrected by the locks and the checkpoints.
     pub(crate) report: Report,
     /// The iteration of each checkpoint, oldest first.
     pub(crate) checkpoints: Vec<u64>,
@@ -45,7 +49,7 @@ impl Standing {
         let (status, reason) =
             match (report.as_ref().map(|it| (it.status, it.iteration)), by_checkpoints) {
                 (_, live @ (Status::Running, _)) => live,
-                // The kill came when all was saved.
+                // It was killed after its final checkpoint.
                 (
                     Some((Status::Killed, at)),
                     ended @ (Status::Finished | Status::StoppedEarly, _),
@@ -68,7 +72,7 @@ impl Standing {
 
     fn read_checkpoints(&mut self, folder: &Path) -> (Status, Option<String>) {
         let mut open = |path: PathBuf| {
-            // A live run deletes old ones.
+            // A checkpoint that a live run has just deleted is no fault.
             let note = |error: &firebox_core::Error| {
                 self.faults.extend(path.exists().then(|| error.to_string()))
             };
@@ -100,7 +104,7 @@ pub(crate) fn read_report(folder: &Path) -> Result<Option<Report>> {
 }
 
 fn live_report(folder: &Path) -> Result<Option<Report>> {
-    // Before and after, since the run may just be starting or ending.
+    // The lock is tried before and after the read, since the run may just be starting or ending.
     let was_locked = is_locked(&folder.join(status::LOCK));
     let Some(mut report) = read_report(folder)? else { return Ok(None) };
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();

@@ -6,7 +6,7 @@ use firebox_chart::short;
 use firebox_core::internal::text::printable;
 
 use crate::Overview;
-use crate::overview::{extreme, progress, text_of, word_for};
+use crate::wording::{extreme, progress, text_of, word_for};
 
 const LONGEST_VALUE: usize = 32;
 
@@ -36,7 +36,7 @@ pub fn of_runs(overview: &Overview) -> String {
     aligned([headings.collect()].into_iter().chain(rows))
 }
 
-/// The value of a metric.
+/// A metric's value, to four significant digits.
 pub fn value(value: f64) -> String {
     short(value, 4)
 }

@@ -1,4 +1,4 @@
-//! What two journals say.
+//! The comparison of two runs' journals, and whether it can be trusted.
 
 use std::path::{Path, PathBuf};
 
@@ -21,16 +21,16 @@ pub(super) enum Verdict {
 pub(super) struct Finding {
     pub(super) sides: [Side; 2],
     pub(super) comparison: Comparison,
-    /// What keeps the journals from being whole.
+    /// Why the journals may hide a difference, such as a gap or damage.
     pub(super) doubts: Vec<String>,
 }
 
 pub(super) struct Side {
-    /// As the user has named it.
+    /// The path that the user gave.
     pub(super) given: PathBuf,
     pub(super) folder: PathBuf,
     pub(super) iterations: u64,
-    /// At the parting, or else at the end of the comparison.
+    /// Its settings where the runs part, or else where the comparison ends.
     pub(super) setup: Option<Setup>,
 }
 
@@ -80,7 +80,7 @@ struct Journal {
 impl Journal {
     fn open(given: &Path) -> Result<Self> {
         let folder = find_run_folder(given)?;
-        // Looked at first, since a live run goes on.
+        // Read before the journal, which would else seem cut if a live run saved in between.
         let saved = Saved::latest(&folder).map_or(0, |saved| saved.summary().iteration);
         let Some(reader) = Reader::open(&folder)? else {
             bail!("{} has no journal: attach a `Journal`, as `Fit` does", folder.display());

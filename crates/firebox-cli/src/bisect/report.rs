@@ -14,7 +14,7 @@ use crate::wording::{on_ranks, span};
 /// What replaying both sides has shown.
 pub(super) struct Replays {
     pub(super) tensors: Report,
-    /// For each side, whether it has repeated its journal.
+    /// For each side, in words, whether the replay matched its journal.
     pub(super) checks: [String; 2],
 }
 
@@ -108,7 +108,7 @@ pub(super) fn json(finding: &Finding, replays: Option<&Replays>) -> Value {
     })
 }
 
-/// Those that replay both sides and compare them.
+/// The commands that replay both sides and compare their dumps.
 fn commands(Finding { sides, comparison, .. }: &Finding) -> Vec<String> {
     let Some(Parting { iteration, .. }) = comparison.parting else { return Vec::new() };
     let here = std::env::current_dir().unwrap_or_default();

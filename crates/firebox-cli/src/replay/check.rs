@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::Path;
 
 use firebox_core::Result;
+use firebox_core::internal::text::printable;
 use firebox_journal::compare::{Comparison, Parting};
 use firebox_journal::entry::join;
 use firebox_journal::file::Reader;
@@ -11,7 +12,7 @@ use firebox_journal::replay::Report;
 
 use crate::wording::{on_ranks, span};
 
-/// A larger difference is no mere rounding.
+/// The largest relative difference that another order of additions can explain.
 const ROUNDING: f64 = 1e-4;
 
 pub(crate) struct Check {
@@ -44,9 +45,9 @@ impl Check {
         self.comparison.parting.is_some()
     }
 
-    /// Whether looking at the layers may be to blame. Their taps can make Burn add the gradients of
-    /// three or more branches in another order.
-    pub(crate) fn may_be_of_the_taps(&self) -> bool {
+    /// Whether the taps on the layers may have caused the difference. They can make Burn add the
+    /// gradients of three or more branches in another order.
+    pub(crate) fn may_differ_by_taps(&self) -> bool {
         let parting =
             self.comparison.parting.as_ref().filter(|_| self.comparison.tolerance.is_none());
         parting.is_some_and(|it| it.iteration == self.replayed.1 && it.relative < ROUNDING)
@@ -64,7 +65,8 @@ impl fmt::Display for Check {
             None if *has_numbers => "match the journal to the bit".into(),
             None => "took the samples in the journal, which has no more without a learner".into(),
         };
-        let why = self.shortcoming.as_deref().unwrap_or("the journal is cut, or lacks them");
+        let why =
+            printable(self.shortcoming.as_deref().unwrap_or("the journal is cut, or lacks them"));
         match (parting, *agreed) {
             (Some(Parting { iteration, quantity, ranks, detail, .. }), _) => {
                 let ranks = on_ranks(ranks);

@@ -12,7 +12,7 @@ use firebox_journal::replay::{Ending, PROTOCOL, Report, Request};
 /// The reports of all ranks, in order. None has `Ending::Failed`.
 pub(crate) fn launch(command: &[OsString], request: &Request) -> Result<Vec<Report>> {
     let [program, arguments @ ..] = command else { bail!("the command is empty") };
-    // Ranks on other hosts can reach the folder of the dumps, if any.
+    // The reports go beside the dumps if there are any, since ranks on other hosts can reach those.
     let parent = request.dump.clone().unwrap_or_else(std::env::temp_dir);
     let reports = std::fs::create_dir_all(&parent)
         .and_then(|()| tempfile::Builder::new().prefix(".firebox-replay-").tempdir_in(&parent))

@@ -1,16 +1,24 @@
 //! The process of one trial.
+//!
+//! A trial can outlive a sweep that was killed, at least while it saves. So its output file is locked,
+//! and a new process starts only when it gets that lock.
 
+use std::collections::HashSet;
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use firebox_core::{Context, Result, bail};
+use firebox_runs::Runs;
 
 pub(super) const OUTPUT: &str = "output.log";
 
 pub(super) struct Process {
     words: Vec<String>,
+    folder: PathBuf,
     output: PathBuf,
+    /// The folders of logs that were there when the child started.
+    pub(super) earlier_logs: HashSet<PathBuf>,
     /// `None` while a process that an earlier start has left behind is still at work on this trial.
     child: Option<Child>,
 }
@@ -18,21 +26,27 @@ pub(super) struct Process {
 impl Process {
     /// It starts at the first [`poll`](Self::poll).
     pub(super) fn new(words: Vec<String>, folder: &Path) -> Self {
-        Self { words, output: folder.join(OUTPUT), child: None }
+        Self {
+            words,
+            folder: folder.into(),
+            output: folder.join(OUTPUT),
+            earlier_logs: HashSet::new(),
+            child: None,
+        }
     }
 
-    /// Whether it has ended well. Fails only if it cannot be started.
+    /// `None` until it has ended, and then why it failed, if it did. Fails only if it cannot be started.
     pub(super) fn poll(&mut self) -> Result<Option<Result<(), String>>> {
         let Some(child) = &mut self.child else { return self.start().map(|()| None) };
         Ok(child.try_wait()?.map(|status| match status.success() {
             true => Ok(()),
-            false => Err(format!("{status}: {}", self.last_words())),
+            false => Err(format!("{status}: {}", self.last_message())),
         }))
     }
 
     fn start(&mut self) -> Result<()> {
         let [program, arguments @ ..] = &self.words[..] else { bail!("the command is empty") };
-        let output = self.output.parent().map_or(Ok(()), std::fs::create_dir_all);
+        let output = std::fs::create_dir_all(&self.folder);
         let output =
             output.and_then(|()| File::options().create(true).append(true).open(&self.output));
         let output = output.context(|| format!("cannot write {}", self.output.display()))?;
@@ -40,6 +54,7 @@ impl Process {
         if matches!(output.try_lock(), Err(TryLockError::WouldBlock)) {
             return Ok(());
         }
+        self.earlier_logs = Runs::find(&self.folder)?.log_folders();
         let mut command = Command::new(program);
         command.args(arguments).stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
         stop_with_this_process(&mut command);
@@ -47,8 +62,8 @@ impl Process {
         Ok(())
     }
 
-    /// The last line of its output that tells of an error, or else the very last.
-    fn last_words(&self) -> String {
+    /// The last of its final three lines that begins with `error`, or else its last line.
+    fn last_message(&self) -> String {
         let output = std::fs::read(&self.output).unwrap_or_default();
         let output = String::from_utf8_lossy(&output[output.len().saturating_sub(4096)..]);
         let mut lines = output.lines().rev().filter(|line| !line.trim().is_empty());

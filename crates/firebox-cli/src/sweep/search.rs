@@ -9,7 +9,7 @@ use firebox_journal::Number;
 use firebox_journal::setup::command_line;
 use firebox_runs::{Goal, Runs, Summary, table};
 
-use super::process::{OUTPUT, Process};
+use super::process::Process;
 use super::state::{Folder, State, Target};
 use crate::output::complain;
 
@@ -21,14 +21,14 @@ pub(super) struct Search {
     pub(super) state: State,
     pub(super) out_key: String,
     pub(super) jobs: usize,
-    /// One in so many goes on.
+    /// After each round, one trial in so many goes on.
     pub(super) factor: usize,
 }
 
-/// How far a trial has come.
+/// A trial, and the last round that it entered.
 pub(super) struct Place {
-    trial: usize,
-    round: usize,
+    pub(super) trial: usize,
+    pub(super) round: usize,
 }
 
 impl Search {
@@ -55,7 +55,7 @@ impl Search {
                 if is_last { 0 } else { entrants.len().div_ceil(self.factor).min(scored) };
             left_behind.splice(..0, entrants.drain(going_on..).map(|trial| Place { trial, round }));
         }
-        // One that has failed in a late round is no better for that.
+        // Failed trials come last, however far they got.
         left_behind.sort_by_key(|place| self.state.trials[place.trial].failure.is_some());
         Ok(left_behind)
     }
@@ -74,7 +74,11 @@ impl Search {
             }
             for index in (0..running.len()).rev() {
                 if let Some(ended) = running[index].1.poll()? {
-                    self.finish(running.remove(index).0, round, ended)?;
+                    let (trial, process) = running.remove(index);
+                    let score = ended.and_then(|()| {
+                        self.read_score(trial, &process).map_err(|error| error.to_string())
+                    });
+                    self.finish(trial, round, score)?;
                 }
             }
             std::thread::sleep(POLL);
@@ -82,24 +86,30 @@ impl Search {
         Ok(())
     }
 
-    fn finish(&mut self, trial: usize, round: usize, ended: Result<(), String>) -> Result<()> {
-        let news =
-            match ended.and_then(|()| self.read_score(trial).map_err(|error| error.to_string())) {
-                Ok((target, score)) => {
-                    self.state.trials[trial].scores.push(Number(score));
-                    let news = format!("{} {}", target.metric, table::value(score));
-                    self.state.target = Some(target);
-                    self.folder.save(&self.state).map(|()| news)?
-                }
-                Err(why) => format!("failed: {}", self.state.trials[trial].failure.insert(why)),
-            };
+    fn finish(
+        &mut self,
+        trial: usize,
+        round: usize,
+        score: Result<(Target, f64), String>,
+    ) -> Result<()> {
+        let news = match score {
+            Ok((target, score)) => {
+                self.state.trials[trial].scores.push(Number(score));
+                let news = format!("{} {}", target.metric, table::value(score));
+                self.state.target = Some(target);
+                self.folder.save(&self.state).map(|()| news)?
+            }
+            Err(why) => format!("failed: {}", self.state.trials[trial].failure.insert(why)),
+        };
         let settings = command_line(self.arguments(trial, round));
         complain(printable(&format!("{} {settings}: {news}", name_of(trial))));
         Ok(())
     }
 
-    fn read_score(&self, trial: usize) -> Result<(Target, f64)> {
-        let overview = Runs::find(&self.folder_of(trial))?.into_overview();
+    /// The metric that counts, and the mean of its best value over the trial's runs.
+    fn read_score(&self, trial: usize, process: &Process) -> Result<(Target, f64)> {
+        let runs = Runs::find(&self.folder_of(trial))?;
+        let overview = runs.without_restarted(&process.earlier_logs).into_overview();
         if overview.runs.is_empty() {
             bail!("it has left no logs in its folder, which it must take from `{}=`", self.out_key);
         }
@@ -121,22 +131,24 @@ impl Search {
         Ok((target, scores.iter().sum::<f64>() / scores.len() as f64))
     }
 
-    fn score(&self, trial: usize, round: usize) -> Option<f64> {
+    pub(super) fn score(&self, trial: usize, round: usize) -> Option<f64> {
         Some(self.state.trials[trial].scores.get(round)?.0)
     }
 
-    fn folder_of(&self, trial: usize) -> PathBuf {
+    pub(super) fn folder_of(&self, trial: usize) -> PathBuf {
         self.folder.path.join(name_of(trial))
     }
 
-    fn arguments(&self, trial: usize, round: usize) -> impl Iterator<Item = String> {
+    /// The `key=value` arguments that set a trial apart: its settings and its limit.
+    pub(super) fn arguments(&self, trial: usize, round: usize) -> impl Iterator<Item = String> {
         let settings = self.state.trials[trial].settings.iter();
         settings
             .map(|(key, value)| format!("{key}={value}"))
             .chain(self.state.rounds[round].clone())
     }
 
-    fn words(&self, trial: usize, round: usize) -> Vec<String> {
+    /// The whole command line.
+    pub(super) fn words(&self, trial: usize, round: usize) -> Vec<String> {
         let out = format!("{}={}", self.out_key, self.folder_of(trial).display());
         self.state
             .command
@@ -148,51 +160,6 @@ impl Search {
     }
 }
 
-/// What it ends with.
-impl Search {
-    pub(super) fn table(&self, places: &[Place]) -> String {
-        let State { rounds, target, trials, .. } = &self.state;
-        let keys = self
-            .arguments(0, 0)
-            .filter_map(|argument| Some(argument.split_once('=')?.0.to_owned()));
-        let score = target.as_ref().map_or("score".into(), |target| target.metric.clone());
-        let headings =
-            ["trial".into(), "status".into()].into_iter().chain(keys).chain([score]).collect();
-        let rows = places.iter().map(|&Place { trial, round }| {
-            let status = match trials[trial].failure {
-                Some(_) => "failed",
-                None if round + 1 < rounds.len() => "stopped early",
-                None => "finished",
-            };
-            let values = self
-                .arguments(trial, round)
-                .filter_map(|it| Some(it.split_once('=')?.1.to_owned()));
-            let score = self.score(trial, round).map_or("-".into(), table::value);
-            [name_of(trial), status.into()].into_iter().chain(values).chain([score]).collect()
-        });
-        table::aligned([headings].into_iter().chain(rows))
-    }
-
-    pub(super) fn failures(&self) -> impl Iterator<Item = String> {
-        self.state.trials.iter().enumerate().filter_map(|(trial, it)| {
-            let (why, output) = (it.failure.as_ref()?, self.folder_of(trial).join(OUTPUT));
-            Some(printable(&format!(
-                "{} has failed: {why} (see {})",
-                name_of(trial),
-                output.display()
-            )))
-        })
-    }
-
-    /// `None` if no trial has a score that is a number.
-    pub(super) fn best_command(&self, places: &[Place]) -> Option<String> {
-        let has_number =
-            |place: &&Place| self.score(place.trial, place.round).is_some_and(|it| !it.is_nan());
-        let &Place { trial, round } = places.iter().find(has_number)?;
-        Some(printable(&command_line(self.words(trial, round))))
-    }
-}
-
-fn name_of(trial: usize) -> String {
+pub(super) fn name_of(trial: usize) -> String {
     format!("trial-{:03}", trial + 1)
 }

@@ -20,7 +20,7 @@ pub(super) struct Dimension {
 #[derive(Clone, Debug, PartialEq)]
 enum Values {
     List(Vec<String>),
-    /// It includes both ends. Between two whole numbers, only such are drawn.
+    /// It includes both ends. If both are whole numbers, only whole numbers are drawn.
     Range {
         low: f64,
         high: f64,
@@ -103,7 +103,7 @@ pub(super) fn grid(space: &[Dimension]) -> Result<Vec<Settings>> {
     Ok(all)
 }
 
-/// More `trials` begin with the same ones.
+/// Each key has a random stream of its own, so a search with more `trials` begins with the same ones.
 pub(super) fn random(space: &[Dimension], trials: usize, seed: u64) -> Result<Vec<Settings>> {
     ensure!(trials <= MOST_TRIALS, "a sweep has at most {MOST_TRIALS} trials");
     let mut all = vec![Settings::new(); trials];
@@ -119,7 +119,7 @@ pub(super) fn random(space: &[Dimension], trials: usize, seed: u64) -> Result<Ve
 }
 
 impl Values {
-    /// `share` is from 0 to below 1.
+    /// The value that lies `share` of the way through, from 0 to below 1.
     fn at(&self, share: f64) -> String {
         let (low, high, is_whole, is_logarithmic) = match *self {
             Self::List(ref values) => {

@@ -1,7 +1,9 @@
 //! `sweep.json`: the trials, and what each has scored so far.
 //!
 //! All that a sweep decides follows from the scores, so it decides the same after a kill. A failure is not
-//! kept, and is tried again at the next start. It is stored: fields may be added with a default, but never changed.
+//! kept, so that trial is tried again at the next start.
+//!
+//! This is a stored format: fields may be added with a default, but never changed.
 
 use std::fs::{File, TryLockError};
 use std::io::ErrorKind;
@@ -71,7 +73,7 @@ impl State {
     /// Takes over the scores of `stored`, which must be this sweep with as many trials or fewer.
     fn go_on_from(&mut self, stored: Self, has_runs: bool) -> Result<()> {
         ensure!(stored.version <= VERSION, "sweep format {} needs a newer firebox", stored.version);
-        // A mistake that has kept every trial from starting, or from scoring, may be put right.
+        // While no trial has left anything, the user may correct any part of the call.
         let has_scores = stored.trials.iter().any(|trial| !trial.scores.is_empty());
         if !has_runs && !has_scores {
             return Ok(());

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use firebox_core::Host;
+use firebox_core::{Host, HostTensor};
 use firebox_dump::{DumpConfig, Dumper};
 use firebox_profile::{Options, Profiler, log_tensor};
 use serde_json::{Value, json};
@@ -218,6 +218,25 @@ fn a_rules_file_is_applied() {
     let dir = runs(&[1.0], &[1.5]);
     fs::write(dir.path().join("port.toml"), "[[tensor]]\nname = 'x'\nfloor = 0.5").unwrap();
     assert_eq!(compare(&dir, &["--rules", "port.toml"]).code, 0);
+}
+
+#[test]
+fn suggested_rules_make_a_renamed_and_transposed_port_match() {
+    let dir = tempfile::tempdir().unwrap();
+    for (side, name, shape, values) in [
+        ("baseline", "fc.weight", [2, 3], vec![1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0]),
+        ("target", "linear.weight", [3, 2], vec![1.0, 4.0, 2.0, 5.0, 3.0, 6.0]),
+    ] {
+        let dumper = Dumper::new(Host::new(), DumpConfig::in_dir(dir.path().join(side))).unwrap();
+        dumper.dump(name, HostTensor::new(shape, values).unwrap()).unwrap();
+    }
+    assert_eq!(compare(&dir, &[]).code, 2);
+
+    let draft = compare(&dir, &["--suggest-rules"]);
+    assert_eq!((draft.code, &*draft.err), (0, ""));
+    fs::write(dir.path().join("port.toml"), draft.out).unwrap();
+    assert_eq!(compare(&dir, &["--rules", "port.toml", "--strict"]).code, 0);
+    compare(&dir, &["--suggest-rules", "--json"]).assert_refused("cannot be used with");
 }
 
 #[test]

@@ -7,6 +7,8 @@ mod compare;
 mod profile;
 mod stored;
 mod streams;
+#[cfg(unix)]
+mod sweep;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};

@@ -52,3 +52,14 @@ fn a_full_standard_error_keeps_the_exit_code_and_a_lost_answer_is_an_error() {
         }
     }
 }
+
+#[test]
+#[cfg(unix)]
+fn a_name_in_a_warning_cannot_steer_the_terminal() {
+    let (dir, name) = (tempfile::tempdir().unwrap(), "lossy\x1b[2J.etdp");
+    for (from, to) in [("profile.etdp", name), ("profile.bin", "debug.bin")] {
+        fs::copy(Path::new(FORMAT_1).join(from), dir.path().join(to)).unwrap();
+    }
+    let err = crate::firebox(&dir, ["compare", "--baseline-path", name, "--target-path", name]).err;
+    assert!(err.starts_with("warning: lossy") && !err.contains('\x1b'), "{err:?}");
+}

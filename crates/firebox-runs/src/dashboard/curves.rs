@@ -9,7 +9,7 @@ use ratatui::symbols::Marker;
 use ratatui::text::Line;
 use ratatui::widgets::{Axis, Block, Chart, Dataset, GraphType};
 
-use super::{Dashboard, SMOOTHINGS, colors};
+use super::state::{Dashboard, SMOOTHINGS, colors};
 use crate::metrics::{family, is_validation};
 use crate::series::{Point, smoothed, thinned};
 
@@ -23,7 +23,7 @@ struct Curve {
 }
 
 impl Dashboard {
-    /// `place` is such as "2/7".
+    /// Draws the family `name`. `place` is its number among all, such as "2/7".
     pub(super) fn draw_chart(&self, frame: &mut Frame<'_>, area: Rect, name: &str, place: &str) {
         let (curves, not_finite) = self.curves(name, POINTS_IN_A_COLUMN * usize::from(area.width));
         let has_both =
@@ -71,7 +71,7 @@ impl Dashboard {
                 run.curves().into_iter().filter(|(metric, _)| family(metric) == name)
             {
                 not_finite += points.iter().filter(|point| !point.1.is_finite()).count();
-                // The few points of a validation would only lag.
+                // A validation has few points, so its smoothed curve would lag far behind.
                 let is_validation = is_validation(&metric);
                 let mut points = match self.smoothing {
                     level if level == 0 || is_validation => thinned(points, most_points),

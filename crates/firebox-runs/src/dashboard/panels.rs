@@ -1,4 +1,4 @@
-//! The layout, and all of it that is text.
+//! The dashboard's layout, and its panels of text.
 
 use firebox_chart::short;
 use firebox_core::internal::status::{Report, Status};
@@ -10,11 +10,11 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, LineGauge, Paragraph, Row, Table, TableState, Wrap};
 
-use super::{Dashboard, colors, position};
+use super::state::{Dashboard, colors, position};
 use crate::metrics::{family, is_validation};
-use crate::overview::{progress, word_for};
 use crate::run::Run;
 use crate::table;
+use crate::wording::{progress, word_for};
 
 const KEYS: [(&str, &str); 8] = [
     ("←→", "metric"),
@@ -120,7 +120,7 @@ impl Dashboard {
         frame.render_stateful_widget(table, area, &mut TableState::new().with_selected(chosen));
     }
 
-    /// The run's own, what it has failed with, and what is wrong with its files.
+    /// The run's own warnings, what is wrong with its files, and the error that it failed with.
     fn warnings(&self, run: &Run) -> Vec<String> {
         let Report { warnings, reason, status, .. } = &run.standing.report;
         let (failure, faults) = (reason.iter().filter(|_| *status == Status::Failed), run.faults());

@@ -10,7 +10,7 @@ use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
 use signal_hook::consts::TERM_SIGNALS;
 
-use super::Dashboard;
+use super::state::Dashboard;
 use crate::Runs;
 
 const REFRESH: Duration = Duration::from_secs(1);
@@ -27,7 +27,7 @@ pub fn watch(runs: Runs) -> Result<Option<u8>> {
     for &number in TERM_SIGNALS {
         signal_hook::flag::register_usize(number, signal.clone(), number as usize)?;
     }
-    // This also has a panic give the terminal back.
+    // `try_init` also installs a panic hook that restores the terminal.
     let shown =
         ratatui::try_init().and_then(|mut terminal| show(&mut dashboard, &mut terminal, &signal));
     let restored = ratatui::try_restore();

@@ -17,7 +17,7 @@ use super::proto::{self, Event};
 use super::tail::{Change, Tail, part};
 use crate::series::Curves;
 
-/// A length and its checksum.
+/// The bytes before each event: its length, and the checksum of that.
 const HEAD: u64 = 12;
 const LONGEST_EVENT: u64 = 1 << 30;
 
@@ -27,7 +27,7 @@ pub(crate) fn is_event_file(name: &str) -> bool {
 
 #[derive(Debug, Default)]
 pub(super) struct Events {
-    /// Each with what is wrong with it.
+    /// Each file that has been read, with what is wrong with it.
     files: Vec<(Tail, Option<String>)>,
     pub(super) curves: Curves,
     /// The curves of earlier files that the latest has not added to yet.
@@ -48,6 +48,7 @@ impl Events {
         paths.sort();
         let is_as_read = |(index, (tail, _)): (usize, &(Tail, _))| match tail.change() {
             _ if paths.get(index) != Some(&tail.path) => false,
+            // Only the last file may grow, since later ones replace steps of earlier ones.
             Ok(Change::Grown(..)) => index + 1 == self.files.len(),
             Ok(Change::Rewritten) => false,
             Ok(Change::None) | Err(_) => true,
@@ -137,7 +138,7 @@ impl Events {
         let proto::Hyperparams { start, end } =
             proto::Hyperparams::decode(content).unwrap_or_default();
         for (name, proto::Hyperparam { number, text, flag }) in start.unwrap_or_default().values {
-            // They are all floats there.
+            // TensorBoard stores every number as a float.
             let whole = number
                 .filter(|it| it.fract() == 0.0 && it.abs() < 1e15)
                 .map(|it| Value::from(it as i64));

@@ -11,17 +11,20 @@ use yaml_rust2::scanner::TScalarStyle;
 
 const LARGEST_FILE: u64 = 1 << 20;
 const MAX_DEPTH: usize = 64;
-/// An alias of anything larger is not filled in, or a small file could stand for a huge tree.
+/// Without the next three limits, a small file could stand for a huge tree. Aliases past them show as `…`.
 const LARGEST_ALIAS: usize = 256;
+const MOST_ALIASES: usize = 10_000;
+/// A name is copied into the path of every value below it.
+const LONGEST_NAME: usize = 1024;
 
-/// By their paths, such as `optimizer/rate`.
+/// Values by their paths, such as `optimizer/rate`.
 pub(crate) type Hyperparams = BTreeMap<String, Value>;
 
 /// `None` if `folder` has neither file, or that is empty.
 pub(super) fn read(folder: &Path) -> Result<Option<Hyperparams>> {
     let paths = ["hparams.json", "hparams.yaml"].map(|name| folder.join(name));
     let Some(path) = paths.iter().find(|path| path.is_file()) else { return Ok(None) };
-    let parse = || -> Result<Value> {
+    let parse = || -> Result<Hyperparams> {
         ensure!(path.metadata()?.len() <= LARGEST_FILE, "it has over {LARGEST_FILE} bytes");
         let text = std::fs::read_to_string(path)?;
         let text = text.trim_start_matches('\u{feff}');
@@ -31,35 +34,47 @@ pub(super) fn read(folder: &Path) -> Result<Option<Hyperparams>> {
             from_yaml(text)?
         };
         ensure!(tree.is_object() || tree.is_null(), "it has no names with values");
-        Ok(tree)
+        let mut flat = Hyperparams::new();
+        flatten("", tree, &mut flat).map(|()| flat)
     };
-    let mut flat = Hyperparams::new();
-    flatten("", parse().context(|| path.display().to_string())?, &mut flat);
+    let flat = parse().context(|| path.display().to_string())?;
     Ok(Some(flat).filter(|flat| !flat.is_empty()))
 }
 
-fn flatten(path: &str, value: Value, flat: &mut Hyperparams) {
+fn flatten(path: &str, value: Value, flat: &mut Hyperparams) -> Result<()> {
+    check_name(path)?;
     match value {
         Value::Object(map) => {
             let prefix = if path.is_empty() { String::new() } else { format!("{path}/") };
-            map.into_iter()
-                .for_each(|(name, value)| flatten(&format!("{prefix}{name}"), value, flat));
+            for (name, value) in map {
+                flatten(&format!("{prefix}{name}"), value, flat)?;
+            }
         }
         leaf if !path.is_empty() => _ = flat.insert(path.into(), leaf),
         _ => {}
     }
+    Ok(())
 }
 
-/// It goes by the parser's events, to pass over Python's tags and to bound what aliases expand to.
+fn check_name(name: &str) -> Result<()> {
+    ensure!(name.len() <= LONGEST_NAME, "it has a name of over {LONGEST_NAME} bytes");
+    Ok(())
+}
+
+/// Builds the tree from the parser's events, to pass over Python's tags and to bound what aliases expand to.
 fn from_yaml(text: &str) -> Result<Value> {
     let (mut parser, mut anchors) = (Parser::new_from_str(text), HashMap::<usize, Value>::new());
-    let mut open = Vec::<(usize, Vec<Value>)>::new();
+    let (mut open, mut aliases) = (Vec::<(usize, Vec<Value>)>::new(), 0);
     loop {
         let (anchor, value) = match parser.next_token().map_err(Error::new)?.0 {
             Event::StreamEnd => return Ok(Value::Null),
             Event::Scalar(text, TScalarStyle::Plain, anchor, _) => (anchor, plain(text)),
             Event::Scalar(text, _, anchor, _) => (anchor, text.into()),
-            Event::Alias(anchor) => (0, anchors.get(&anchor).cloned().unwrap_or("…".into())),
+            Event::Alias(anchor) => {
+                aliases += 1;
+                let value = anchors.get(&anchor).filter(|_| aliases <= MOST_ALIASES);
+                (0, value.cloned().unwrap_or("…".into()))
+            }
             Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) => {
                 ensure!(open.len() < MAX_DEPTH, "it is nested over {MAX_DEPTH} deep");
                 open.push((anchor, Vec::new()));
@@ -70,10 +85,14 @@ fn from_yaml(text: &str) -> Result<Value> {
             }
             Event::MappingEnd => {
                 let (anchor, items) = open.pop().unwrap_or_default();
-                let name = |key: &Value| key.as_str().map_or_else(|| key.to_string(), String::from);
-                let pairs =
-                    items.as_chunks().0.iter().map(|[key, value]| (name(key), value.clone()));
-                (anchor, pairs.collect())
+                let (mut items, mut map) = (items.into_iter(), serde_json::Map::new());
+                while let (Some(key), Some(value)) = (items.next(), items.next()) {
+                    // A key that is itself a map is quoted, which doubles its length at each level.
+                    let name = key.as_str().map_or_else(|| key.to_string(), String::from);
+                    check_name(&name)?;
+                    map.insert(name, value);
+                }
+                (anchor, map.into())
             }
             _ => continue,
         };

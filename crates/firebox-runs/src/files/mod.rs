@@ -14,10 +14,8 @@ use self::events::Events;
 pub(crate) use self::events::is_event_file;
 pub(crate) use self::hyperparams::Hyperparams;
 use self::rows::Rows;
+pub(crate) use self::rows::{CSV, JSON_LINES};
 use crate::series::Curves;
-
-pub(crate) const CSV: &str = "metrics.csv";
-pub(crate) const JSON_LINES: &str = "metrics.jsonl";
 
 #[derive(Debug)]
 pub(crate) struct LogFolder {
@@ -25,7 +23,7 @@ pub(crate) struct LogFolder {
     tables: [Rows; 2],
     events: Events,
     hyperparams: Hyperparams,
-    /// Of the latest refresh.
+    /// What the latest refresh found wrong with the file of hyper-parameters.
     faults: Vec<String>,
 }
 
@@ -46,7 +44,7 @@ impl LogFolder {
             from_file.ok().flatten().unwrap_or_else(|| self.events.hyperparams.clone());
     }
 
-    /// Those of each format, the most exact first.
+    /// The curves of each format. Event files come last, since they keep only `f32`.
     pub(crate) fn curves(&self) -> [&Curves; 3] {
         [&self.tables[0].curves, &self.tables[1].curves, &self.events.curves]
     }
@@ -55,7 +53,7 @@ impl LogFolder {
         &self.hyperparams
     }
 
-    /// What the event files say.
+    /// How the run ended, if its event files say so.
     pub(crate) fn ending(&self) -> Option<Status> {
         self.events.ending
     }

@@ -77,7 +77,7 @@ impl Value {
         self.metadata.as_ref()?.plugin.as_ref()
     }
 
-    /// In the old form, or as a tensor of one number.
+    /// The number, from `simple_value` or from a tensor with one element.
     pub(super) fn scalar(&self) -> Option<f64> {
         let Some(tensor) = &self.tensor else { return self.simple_value.map(f64::from) };
         let bytes = &tensor.bytes[..];

@@ -7,21 +7,22 @@ use std::path::PathBuf;
 use firebox_core::{Error, Result, bail, ensure};
 use serde_json::Value;
 
-use super::CSV;
 use super::tail::{Change, Tail, end_of_lines, part};
 use crate::series::Curves;
 
+pub(crate) const CSV: &str = "metrics.csv";
+pub(crate) const JSON_LINES: &str = "metrics.jsonl";
 const STEP: &str = "step";
 
 #[derive(Debug)]
 pub(super) struct Rows {
     tail: Tail,
-    /// Of a CSV file, once its header has been read.
+    /// The names in the header of a CSV file, once that has been read.
     columns: Vec<String>,
-    /// How many have been read, a header included.
+    /// How many rows have been read, a header included.
     rows: u64,
     pub(super) curves: Curves,
-    /// The first. The other rows are still read, if they can be.
+    /// The first fault in the file. The other rows are still read, if they can be.
     pub(super) fault: Option<String>,
 }
 
@@ -58,7 +59,14 @@ impl Rows {
         let start = self.tail.offset;
         let end = end_of_lines(&mut file, start, length)?;
         self.tail.advance(&mut file, end, length)?;
-        ensure!(end > 0, "it has no whole line: lines must end with LF or CRLF");
+        if end == 0 {
+            // The first line is still being written, unless a bare CR ends it.
+            let mut head = Vec::new();
+            part(&mut file, 0, length.min(1 << 16))?.read_to_end(&mut head)?;
+            let has_bare_cr = head.trim_ascii_end().contains(&b'\r');
+            ensure!(!has_bare_cr, "it has no whole line: lines must end with LF or CRLF");
+            return Ok(());
+        }
         let lines = part(&mut file, start, end)?;
         if self.tail.path.ends_with(CSV) { self.read_csv(lines) } else { self.read_json(lines) }
     }
@@ -68,7 +76,7 @@ impl Rows {
         builder.has_headers(self.columns.is_empty()).flexible(true).trim(csv::Trim::Headers);
         let (mut reader, mut record) = (builder.from_reader(lines), csv::ByteRecord::new());
         if self.columns.is_empty() {
-            // firebox puts that before a name that a spreadsheet would take for a formula.
+            // firebox puts a `'` before a name that a spreadsheet would take for a formula.
             let name = |cell: &[u8]| {
                 String::from_utf8_lossy(cell.strip_prefix(b"'").unwrap_or(cell)).into()
             };

@@ -1,17 +1,20 @@
-//! How far a file has been read. A resume cuts a log short, and a new column rewrites it.
+//! How far a file has been read, and whether that part is still the same.
+//!
+//! A log mostly grows, but a resume cuts it short and a new column rewrites it. To notice that without
+//! reading all of it again, a [`Tail`] keeps a checksum of both ends of what it has read.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::path::PathBuf;
 
-/// So much of the start and of the end of what was read must be as it was.
+/// How many bytes at each end the checksum covers.
 const LANDMARK: u64 = 4096;
 
 #[derive(Debug)]
 pub(super) struct Tail {
     pub(super) path: PathBuf,
     pub(super) offset: u64,
-    /// Of the file when it was last read. What follows the offset was not whole.
+    /// The file's length when it was last read. What lay after the offset was an unfinished record.
     length: u64,
     landmark: u32,
 }
@@ -32,7 +35,7 @@ impl Tail {
     pub(super) fn change(&self) -> io::Result<Change> {
         let length = match self.path.metadata() {
             Err(error) if error.kind() == ErrorKind::NotFound => 0,
-            // A pipe would never open.
+            // Anything but a file counts as empty, since opening a pipe would block.
             metadata => metadata.map(|it| if it.is_file() { it.len() } else { 0 })?,
         };
         if length < self.length {

@@ -1,3 +1,5 @@
+//! The page's charts: the curves of each metric, and a metric against a hyper-parameter.
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use firebox_chart::{Axis, Chart, Mark};
@@ -5,16 +7,17 @@ use firebox_checkpoint::Goal;
 use serde_json::{Value, json};
 
 use crate::metrics::{family, interest, is_validation};
-use crate::overview::{extreme, number, text_of};
 use crate::run::Run;
 use crate::series::{Point, thinned};
+use crate::wording::{extreme, number, text_of};
 use crate::{Summary, table};
 
 const SIZE: (f64, f64) = (400.0, 200.0);
-/// On the whole page, and in one curve.
+/// The points of all curves together, which share them equally.
 const MOST_POINTS: usize = 60_000;
+/// The least and the most that one curve is thinned to.
 const POINTS_IN_A_CURVE: (usize, usize) = (16, 700);
-/// A hyper-parameter whose values are further apart gets a logarithmic axis.
+/// A hyper-parameter whose values differ by more than this factor gets a logarithmic axis.
 const WIDE_RATIO: f64 = 20.0;
 
 /// The curves of one chart: a metric of the training and of the validation, in every run.
@@ -53,7 +56,7 @@ impl Family {
         all
     }
 
-    /// `None` for a logarithmic one without a value above 0.
+    /// `None` if it is to be logarithmic and has no value above 0.
     pub(super) fn chart(&self, is_logarithmic: bool) -> Option<Chart> {
         let points = || self.curves.iter().flat_map(|curve| &curve.points);
         let values = match is_logarithmic {

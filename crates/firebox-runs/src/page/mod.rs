@@ -11,7 +11,7 @@ use firebox_chart::{Escaped, STYLE};
 use serde_json::json;
 
 use self::charts::{Family, against_hyperparam};
-use crate::overview::{extreme, progress, text_of, word_for};
+use crate::wording::{extreme, progress, text_of, word_for};
 use crate::{Overview, Runs, Summary, table};
 
 /// Neighbouring runs get hues that are far apart.

@@ -44,6 +44,13 @@ fn a_table_as_people_save_it_reads_the_same_and_half_a_row_is_normal() {
 }
 
 #[test]
+fn half_a_first_line_is_normal_too() {
+    let none = json!([null, null, null]);
+    check("metrics.csv", "loss,step\r", &none, "[]");
+    check("metrics.jsonl", "{\"step\":1,\"lo", &none, "[]");
+}
+
+#[test]
 fn damage_is_a_warning_for_that_run_alone() {
     let (none, ones) = (json!([null, null, null]), json!([1.0, 1.0, 1.0]));
     check("metrics.csv", "loss;step\n0,5;1\n", &none, "with commas between the columns");
@@ -92,6 +99,25 @@ fn hyperparams_keep_their_types_whatever_python_has_added() {
         ["rate", "seed", "name", "same", "model/shape"].map(|name| &runs[0]["hparams"][name]);
     assert_eq!(json!(found), json!([1e-5, u64::MAX, "12", [1, true, null], [3]]));
     assert!(runs[1]["warnings"][0].as_str().unwrap().contains("hparams.yaml"));
+}
+
+#[test]
+fn a_small_file_of_hyperparams_cannot_unfold_into_a_huge_one() {
+    let run_with = |name: &str, content: String| {
+        let root = tempdir().unwrap();
+        write(&root, "metrics.csv", "step\n");
+        write(&root, name, content);
+        listing(&root).remove(0)
+    };
+    for (name, content) in [
+        ("hparams.yaml", format!("{}a{}", "{? ".repeat(60), " : 1}".repeat(60))),
+        ("hparams.json", format!(r#"{{"{}": {{"a": 1, "b": 2}}}}"#, "n".repeat(2000))),
+    ] {
+        let warnings = run_with(name, content)["warnings"].to_string();
+        assert!(warnings.contains("a name of over 1024 bytes"), "{warnings}");
+    }
+    let run = run_with("hparams.yaml", format!("a: &a 1\nb: [{}]", "*a, ".repeat(10_001)));
+    assert_eq!(run["hparams"]["b"].as_array().unwrap()[9_999..], [json!(1), json!("…")]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Where `--html` goes.
+//! The file that `--html` names.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -6,10 +6,10 @@ use std::{fs, io};
 use firebox_core::internal::file::Draft;
 use firebox_core::{Context, Result, ensure};
 
-/// A place for the page, with links followed, that is in none of the inputs.
-pub(crate) struct Page(PathBuf);
+/// The page's path, with links followed. It is in none of the command's inputs.
+pub(crate) struct HtmlFile(PathBuf);
 
-impl Page {
+impl HtmlFile {
     pub(crate) fn outside<'a>(
         path: &Path,
         inputs: impl Iterator<Item = &'a PathBuf>,
