@@ -2,7 +2,7 @@ use std::fmt;
 
 use firebox_core::{BoxError, Result};
 
-use super::iterators::{Generate, Onward, Replay};
+use super::iterators::{Generate, Onward, Restarting};
 use crate::{Position, Source, Stream};
 
 /// What an engine runs on.
@@ -34,14 +34,23 @@ use crate::{Position, Source, Stream};
 pub struct Data<'e, T> {
     pub(crate) source: Box<dyn Source<T> + 'e>,
     pub(crate) is_none: bool,
-    /// Whether the source opens at the start of a pass, whatever the position.
-    pub(super) starts_over: bool,
+    pub(super) opening: Opening,
     label: Option<String>,
+}
+
+/// Where a source stands after `Source::open`.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Opening {
+    AtPosition,
+    /// At the start of the pass, so a resume must read past the used batches.
+    AtStart,
+    /// At the position or where it stood, whichever is later. Only closing it can rewind it.
+    NeverBack,
 }
 
 impl<'e, T> Data<'e, T> {
     fn new(source: impl Source<T> + 'e) -> Self {
-        Self { source: Box::new(source), is_none: false, starts_over: false, label: None }
+        Self { source: Box::new(source), is_none: false, opening: Opening::AtPosition, label: None }
     }
 
     /// No data. The step gets the default batch, usually `()`, and no fetch event fires. The run
@@ -57,7 +66,7 @@ impl<'e, T> Data<'e, T> {
     /// batches that were used.
     pub fn once(batches: impl IntoIterator<Item = T, IntoIter: 'e>) -> Self {
         let mut batches = Some(batches.into_iter());
-        Self::new(Onward::new(move || batches.take()))
+        Self::onward(move || batches.take())
     }
 
     /// Batches of unknown number, which `open` yields anew for each pass. A resume reads past the
@@ -90,7 +99,7 @@ impl<'e, T> Data<'e, T> {
     where
         I: IntoIterator<Item = T, IntoIter: 'e>,
     {
-        Self::replay(open, None)
+        Self::restarting(open, None)
     }
 
     /// Like [`stream`](Self::stream), where opening and each batch can fail.
@@ -122,7 +131,7 @@ impl<'e, T> Data<'e, T> {
     {
         let open =
             move |at: &Position| Ok(open(at)?.into_iter().map(|batch| batch.map_err(Into::into)));
-        Self { starts_over: true, ..Self::new(Replay::new(open, None)) }
+        Self { opening: Opening::AtStart, ..Self::new(Restarting::new(open, None)) }
     }
 
     /// Endless batches, each made from a random stream of its own that depends on the seed, the
@@ -137,12 +146,16 @@ impl<'e, T> Data<'e, T> {
         Self { label: Some(label.into()), ..self }
     }
 
-    fn replay<I>(mut open: impl FnMut(&Position) -> I + 'e, len: Option<u64>) -> Self
+    fn restarting<I>(mut open: impl FnMut(&Position) -> I + 'e, len: Option<u64>) -> Self
     where
         I: IntoIterator<Item = T, IntoIter: 'e>,
     {
         let open = move |at: &Position| Ok(open(at).into_iter().map(|batch| Ok(batch)));
-        Self { starts_over: true, ..Self::new(Replay::new(open, len)) }
+        Self { opening: Opening::AtStart, ..Self::new(Restarting::new(open, len)) }
+    }
+
+    fn onward<I: Iterator<Item = T> + 'e>(begin: impl FnMut() -> Option<I> + 'e) -> Self {
+        Self { opening: Opening::NeverBack, ..Self::new(Onward::new(begin)) }
     }
 
     pub(crate) fn identity(&self) -> String {
@@ -210,10 +223,11 @@ where
 {
     fn into_data(self) -> Data<'e, T> {
         match self.clone().into_iter().size_hint() {
-            (usize::MAX, None) => Data::new(Onward::new(move || Some(self.clone().into_iter()))),
-            (least, most) => {
-                Data::replay(move |_| self.clone(), (most == Some(least)).then_some(least as u64))
-            }
+            (usize::MAX, None) => Data::onward(move || Some(self.clone().into_iter())),
+            (least, most) => Data::restarting(
+                move |_| self.clone(),
+                (most == Some(least)).then_some(least as u64),
+            ),
         }
     }
 }

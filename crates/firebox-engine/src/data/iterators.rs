@@ -13,19 +13,19 @@ fn skip(batches: &mut impl Iterator, count: u64) -> Result<()> {
 }
 
 /// Starts again with each pass. It cannot seek, so its reader skips the used batches.
-pub(crate) struct Replay<F, I> {
+pub(crate) struct Restarting<F, I> {
     open: F,
     batches: Option<I>,
     len: Option<u64>,
 }
 
-impl<F, I> Replay<F, I> {
+impl<F, I> Restarting<F, I> {
     pub(crate) fn new(open: F, len: Option<u64>) -> Self {
         Self { open, batches: None, len }
     }
 }
 
-impl<T, F, I> Source<T> for Replay<F, I>
+impl<T, F, I> Source<T> for Restarting<F, I>
 where
     F: FnMut(&Position) -> Result<I, BoxError>,
     I: Iterator<Item = Result<T, BoxError>>,

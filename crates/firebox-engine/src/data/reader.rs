@@ -1,9 +1,13 @@
-//! The engine's hold on its data: the source, and how far it has been read.
+//! The engine's data: the source, and how far it has been read.
+//!
+//! A `Cursor` counts the passes and the reads, and a snapshot stores it. A resume opens the source
+//! at the cursor's position. If the source cannot seek, `skip` reads past the batches already used.
 
 use firebox_core::internal::probe::Samples;
 use firebox_core::{Context, Persist, Result, warning};
 use serde::{Deserialize, Serialize};
 
+use super::input::Opening;
 use super::skip::{skip_used, skip_used_or_failed};
 use crate::{Data, Position};
 
@@ -24,7 +28,9 @@ pub(crate) struct Cursor {
     passes: u64,
     /// Reads in this pass, the failed ones included.
     offset: u64,
+    /// Reads in all passes.
     taken: u64,
+    /// Whether a handler has replaced the data, or has asked to for the next pass.
     pub(crate) was_switched: bool,
     /// For each read of this pass that failed, the good ones before it. Format 1 lacks this.
     #[serde(default)]
@@ -109,7 +115,8 @@ impl<'e, T> DataReader<'e, T> {
         self.open(Cursor { is_open: true, passes, offset: 0, failures, ..self.cursor }, first)
     }
 
-    /// `has_recovered` says whether the saved run got past any error.
+    /// Opens the data at a saved `cursor`. `has_recovered` says whether the saved run got past any
+    /// error.
     pub(crate) fn seek(
         &mut self,
         cursor: Cursor,
@@ -121,7 +128,10 @@ impl<'e, T> DataReader<'e, T> {
         }
         self.open(cursor, first)?;
         let Cursor { is_open, offset, failures, .. } = &mut self.cursor;
-        let data = self.data.as_mut().filter(|data| *is_open && data.starts_over && !data.is_none);
+        let data = self
+            .data
+            .as_mut()
+            .filter(|data| *is_open && data.opening == Opening::AtStart && !data.is_none);
         let Some(Data { source, .. }) = data else { return Ok(()) };
         if failures.is_none() && has_recovered {
             *failures = Some(skip_used_or_failed(&mut **source, *offset)?);

@@ -61,8 +61,8 @@ pub trait Source<T> {
         "a custom source".into()
     }
 
-    /// Like [`identity`](Self::identity), without what changes only the order or the batches. A
-    /// validation whose items are described otherwise after a resume has no earlier best.
+    /// Like [`identity`](Self::identity), but leaves out the order and the batch size. If this text
+    /// changes for a validation's data, a resumed run forgets its best value on that data.
     fn describe_items(&self) -> String {
         self.identity()
     }
