@@ -59,8 +59,9 @@ pub fn broadcast<M: Weights>(
 /// The mean of all ranks' gradients, each weighted by its samples, in `f32` or wider. There is none
 /// if no rank has any weight.
 ///
-/// Every trainable parameter has its place in a bucket, with or without a gradient, and the weights
-/// travel in the buckets too. So the ranks need not meet first, and a bucket is one collective.
+/// Every trainable parameter has its place in a bucket, with or without a gradient, and each rank's
+/// weight travels in the buckets too. So the ranks need not meet first, and a bucket is one
+/// collective.
 pub(crate) fn average<M: Model>(
     model: &M,
     communicator: &Communicator,
@@ -73,14 +74,16 @@ pub(crate) fn average<M: Model>(
     slots.hash(&mut layout);
     let label = format!("gradients of the parameter set {:x}", layout.finish());
 
-    let mut means = Tensors::new();
+    let mut means = None;
     for slots in buckets(&slots) {
         let held = slots.iter().filter_map(|slot| gradients.remove_entry(&slot.path));
         let gradients = backend.read_named(held.collect())?;
         let bucket = Bucket { slots, gradients, weight: own.weight };
-        means.append(&mut backend.upload_named(&bucket.average(communicator, &label)?)?);
+        if let Some(part) = bucket.average(communicator, &label)? {
+            means.get_or_insert_with(Tensors::new).append(&mut backend.upload_named(&part)?);
+        }
     }
-    Ok((!means.is_empty()).then_some(means))
+    Ok(means)
 }
 
 /// The place of one parameter's gradient.
@@ -117,7 +120,11 @@ fn slots<M: Model>(model: &M, gradients: &Tensors<TensorOf<M>>) -> Result<Vec<Sl
     Ok(slots)
 }
 
+/// There is always one, so that the ranks add up their weights even if no parameter trains.
 fn buckets(slots: &[Slot]) -> Vec<&[Slot]> {
+    if slots.is_empty() {
+        return vec![slots];
+    }
     let mut buckets = Vec::new();
     for alike in slots.chunk_by(|a, b| a.is_wide() == b.is_wide()) {
         let (mut start, mut elements) = (0, 0);
@@ -140,7 +147,12 @@ struct Bucket<'a> {
 }
 
 impl Bucket<'_> {
-    fn average(self, communicator: &Communicator, label: &str) -> Result<Tensors<HostTensor>> {
+    /// `None` if no rank has any weight.
+    fn average(
+        self,
+        communicator: &Communicator,
+        label: &str,
+    ) -> Result<Option<Tensors<HostTensor>>> {
         if self.slots.iter().any(Slot::is_wide) {
             self.average_as(communicator, label, |number| number)
         } else {
@@ -155,7 +167,7 @@ impl Bucket<'_> {
         communicator: &Communicator,
         label: &str,
         float: fn(f64) -> F,
-    ) -> Result<Tensors<HostTensor>>
+    ) -> Result<Option<Tensors<HostTensor>>>
     where
         F: Summand + Element + PartialEq + Mul<Output = F> + Div<Output = F>,
     {
@@ -185,7 +197,7 @@ impl Bucket<'_> {
                 means.insert(slot.path.clone(), HostTensor::new(slot.shape.clone(), mean)?);
             }
         }
-        Ok(means)
+        Ok((total != zero).then_some(means))
     }
 }
 

@@ -1,4 +1,5 @@
 use firebox_core::Persist;
+use firebox_dist::Communicator;
 use firebox_learner::{Group, schedule};
 
 use crate::{POINTS, assert_fails, assert_near, feed, learner, parameters};
@@ -47,6 +48,19 @@ fn a_frozen_span_is_counted_in_updates() {
     };
     let expected = [(true, 0.01), (false, 0.0), (false, 0.0), (true, 0.01)];
     assert_eq!(Vec::from_iter((0..4).map(moves)), expected);
+}
+
+#[test]
+fn a_model_that_is_frozen_whole_thaws_on_ranks_as_it_does_alone() {
+    let train = |communicator| {
+        let mut learner = learner(0.1).group(Group::new("all", "*").frozen(..2))?;
+        learner.join(communicator)?;
+        (0..3).try_for_each(|_| feed(&mut learner, &POINT).map(drop))?;
+        Ok((learner.updates(), parameters(learner.module())))
+    };
+    let alone = Communicator::run_threads(1, train).unwrap()[0];
+    assert_eq!(alone, (3, [0.2, 0.2]));
+    assert_eq!(Communicator::run_threads(2, train).unwrap(), [alone; 2]);
 }
 
 #[test]
