@@ -57,13 +57,13 @@ pub trait Backend: Clone + Debug + Send + Sync + 'static {
         false
     }
 
-    /// The bytes that tensors take on a device with memory of its own, if it tells.
+    /// The bytes in use on a device with memory of its own, if the device reports them.
     #[doc(hidden)]
     fn memory_in_use(&self) -> Option<u64> {
         None
     }
 
-    /// The digest of tensors in main memory.
+    /// One digest of all `tensors`, for a journal. It is called only if [`is_cpu`](Self::is_cpu).
     #[doc(hidden)]
     fn digest(&self, tensors: &[Self::Tensor]) -> Result<Digest> {
         let each = tensors.iter().map(|tensor| Ok(Digest::of(&self.read(tensor)?)));

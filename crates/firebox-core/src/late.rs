@@ -1,5 +1,5 @@
 //! Values that are made only when they are needed, so that a model's state can pass through memory
-//! one tensor at a time.
+//! one tensor at a time. Tensors and records store them; `internal::late` creates those.
 
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
@@ -31,7 +31,7 @@ impl<T: Clone> Late<T> {
         }
     }
 
-    /// The value, or if it cannot be made, what `stand_in` gives.
+    /// Makes the value once and stores it. If that fails, it stores what `stand_in` gives.
     pub(crate) fn keep(&self, stand_in: impl FnOnce(&Error) -> T) -> &T {
         if let Some((value, _)) = self.kept.get() {
             return value;

@@ -48,7 +48,8 @@ pub trait Weights {
             .try_for_each(|chunk| self.replace_weights(self.backend().upload_named(&chunk)?))
     }
 
-    /// What the module's type says of each tensor. By default that is nothing.
+    /// For each tensor, its layer and whether it is a buffer or tied. By default all are untied
+    /// parameters of an unknown layer.
     #[doc(hidden)]
     fn parts(&self) -> Result<Tensors<Part>> {
         let part = |path: String| {
@@ -59,7 +60,7 @@ pub trait Weights {
         Ok(self.weights()?.into_keys().map(part).collect())
     }
 
-    /// What a replay needs to name the layers of [`module`](Self::module). By default that is nothing.
+    /// What a replay needs to name the layers of [`module`](Self::module). By default it is empty.
     #[doc(hidden)]
     fn outline(&self) -> Outline {
         Outline::default()
@@ -95,26 +96,39 @@ pub trait Model: Weights + Persist {
     /// An unknown path, or another shape or type, is an error, and then nothing has changed.
     fn step(&mut self, learning_rate: f64, gradients: Tensors<TensorOf<Self>>) -> Result<()>;
 
-    /// Keeps the parameters and layers whose paths `is_frozen` accepts from training, until the next
-    /// call. A learner's groups use this, and checkpoints do not keep it. By default it fails.
+    /// Freezes the parameters and layers whose paths `is_frozen` accepts, and thaws those that only
+    /// an earlier call froze. A learner's groups use this, and checkpoints do not keep it.
+    ///
+    /// # Errors
+    ///
+    /// The default always fails.
     fn hold_frozen(&mut self, is_frozen: &dyn Fn(&str) -> bool) -> Result<()> {
         let _ = is_frozen;
         bail!("this kind of model cannot freeze its parameters")
     }
 
-    /// Has [`module`](Weights::module) be a copy in `dtype`, while the weights and the optimizer keep
-    /// their type. The gradients may then be of either. By default it fails.
+    /// Makes [`module`](Weights::module) return a copy in `dtype`, for mixed precision. The weights
+    /// and the optimizer keep their type, and the gradients may be of either type.
+    ///
+    /// # Errors
+    ///
+    /// If the device cannot compute in `dtype`. The default always fails.
     fn compute_in(&mut self, dtype: DType) -> Result<()> {
         bail!("this kind of model cannot compute in {dtype} beside weights of another type")
     }
 
-    /// Like [`backward`](Self::backward), of `loss` times `scale`. By default it fails unless that is 1.
+    /// The [gradients](Self::backward) of `loss` times `scale`.
+    ///
+    /// # Errors
+    ///
+    /// The default fails unless `scale` is 1.
     fn backward_scaled(&self, loss: Self::Loss, scale: f64) -> Result<Tensors<TensorOf<Self>>> {
         ensure!(scale == 1.0, "this kind of model cannot scale its loss");
         self.backward(loss)
     }
 
-    /// Fails if the step of one of these parameters depends on its value other than by weight decay.
+    /// Fails if the optimizer's step for one of `paths` depends on the parameter's value other than
+    /// through weight decay, as LAMB's does. A group could then not replace that decay.
     #[doc(hidden)]
     fn check_decay_is_replaceable(&self, paths: &BTreeSet<String>) -> Result<()> {
         let _ = paths;

@@ -9,6 +9,7 @@ pub const CLIP_EPSILON: f64 = 1e-6;
 
 /// The most elements that an adapter adds up in one call. flex spreads longer sums over threads, in
 /// an order that changes from call to call.
+#[doc(hidden)]
 pub const LONGEST_REPEATABLE_SUM: usize = (4 << 20) - 1;
 
 /// A tensor seen as `[outer, len, inner]` around one axis.

@@ -43,7 +43,7 @@ pub trait Persist {
     fn load(&mut self, record: &Record) -> Result<()>;
 
     /// Fails if [`load`](Self::load) would refuse `record`, and changes nothing. A resume asks this
-    /// of the whole state before it loads any of it. By default all passes.
+    /// of the whole state before it loads any of it. The default accepts any record.
     fn check_loadable(&self, record: &Record) -> Result<()> {
         let _ = record;
         Ok(())

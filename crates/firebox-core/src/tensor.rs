@@ -6,7 +6,8 @@ use std::sync::Arc;
 use crate::late::Late;
 use crate::{DType, Element, Result, bail, ensure, warning};
 
-/// A tensor of any rank and type on some [`Backend`](crate::Backend). Clones are cheap, and a tensor never changes.
+/// A tensor of any rank and type on some [`Backend`](crate::Backend). Clones are cheap, and a
+/// tensor never changes.
 pub trait Tensor: Clone + Debug + Send + 'static {
     /// The type of the elements.
     fn dtype(&self) -> DType;
@@ -39,7 +40,7 @@ pub(crate) type Bytes = Arc<dyn AsRef<[u8]> + Send + Sync>;
 #[derive(Clone)]
 pub(crate) enum Storage {
     Resident(Bytes),
-    /// Made by `internal::late`, which checks that they fill the shape.
+    /// Made by `internal::late`, which checks that the bytes fill the shape.
     Late(Arc<Late<Bytes>>),
 }
 

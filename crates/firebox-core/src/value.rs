@@ -35,6 +35,12 @@ pub enum Value {
 
 impl Value {
     /// A [`Table`](Self::Table) with a row for each class, or the like.
+    ///
+    /// ```
+    /// let rows = vec![vec![0.9, 0.8], vec![0.7, 1.0]];
+    /// let report = firebox_core::Value::table(["precision", "recall"], rows);
+    /// assert_eq!(report.as_rows().map(|rows| rows[1][0]), Some(0.7));
+    /// ```
     pub fn table(columns: impl IntoIterator<Item: Into<String>>, rows: Vec<Vec<f64>>) -> Self {
         Self::Table { columns: columns.into_iter().map(Into::into).collect(), rows, axes: None }
     }

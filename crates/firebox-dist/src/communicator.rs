@@ -1,4 +1,8 @@
 //! The handle on a job's ranks: how it runs a collective, and how it fails.
+//!
+//! A collective is one or more exchanges over the transport. Each message carries a `Stamp` with
+//! the collective's name, label and number, which the receiver compares with its own. The first
+//! failure is stored and sent to the other ranks, and every later collective returns it.
 
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;

@@ -1,9 +1,10 @@
 //! Reads a process's place in its job from the variables that launchers set.
 //!
 //! Each launcher sets a family of variables and passes on those of the launchers around it, so a
-//! process may see several families, of which some are stale. The innermost that is whole counts.
-//! The others supply a missing local rank, say whether MPI can connect the job, and expose a world
-//! of one that is really one of many processes.
+//! process may see several families, of which some are stale. The innermost whole family counts.
+//! A family is whole if its rank is set, and also its size if it has a variable for that. The
+//! others supply a missing local rank, say whether MPI can connect the job, and expose a world of
+//! one that is really one of many processes.
 
 use std::{env, fmt};
 
@@ -11,7 +12,7 @@ use firebox_core::{Error, Result, bail, ensure, warning};
 
 use crate::launcher::Launcher;
 
-/// The way out of every refusal to run a process that may have peers.
+/// The remedy that ends each error about a process that may have peers.
 pub(crate) const RUN_ALONE: &str = "set FIREBOX_RANK=0 and FIREBOX_WORLD_SIZE=1 to run alone";
 
 /// What the variables say.
@@ -26,7 +27,7 @@ pub(crate) struct Place {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Size {
     Known(usize),
-    /// Only MPI can tell it. The launcher has set just this variable, for the rank.
+    /// Only MPI knows the size. This is the name of the variable that gave the rank.
     Unknown(&'static str),
 }
 
@@ -98,7 +99,8 @@ pub(crate) fn detect() -> Result<Place> {
 
 /// Fails unless a launcher of MPI has started this process in the given place.
 ///
-/// Job scripts often copy MPI's numbers into torchrun's variables, which is no other job.
+/// Job scripts often copy MPI's numbers into torchrun's variables, so those may be set if they
+/// agree.
 pub(crate) fn ensure_started_for_mpi(place: Place) -> Result<()> {
     let no_transport = format!("this is {place}, but there is no transport to the other ranks");
     let Some(family) = mpi_families().next() else {
@@ -121,8 +123,8 @@ pub(crate) fn ensure_started_for_mpi(place: Place) -> Result<()> {
 
 /// Warns if MPI's world of one lies in a larger job.
 ///
-/// Each task of that job may mean to start a run of its own, or all may have inherited the
-/// variables of a shell. Its first task cannot be told from an `mpirun -n 1` in an allocation.
+/// It is not an error, since each task may be meant to start a run of its own. The first task gets
+/// no warning, because it looks just like an `mpirun -n 1` in an allocation.
 pub(crate) fn warn_of_copies(place: Place) {
     if place.launcher.starts_mpi()
         && let Some(outer) = mpi_families().find(|family| !is(family.rank, 0))
@@ -150,7 +152,7 @@ fn refuse_hidden_peers(place: Place) -> Result<()> {
             describe(size)
         );
     }
-    // Most launchers with a size also set `PMIX_RANK`, which then tells of no other job.
+    // Most launchers with a size also set `PMIX_RANK`, which is then not a sign of another job.
     let is_repeated = |name| sized().any(|(rank, _)| variable(rank) == variable(name));
     match mpi_families().find(|family| !is_repeated(family.rank)) {
         Some(other) => bail!(

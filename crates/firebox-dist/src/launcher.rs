@@ -1,6 +1,6 @@
 use std::fmt;
 
-/// What told a rank its place.
+/// The program or setting that gave this process its rank.
 ///
 /// Launchers nest and pass on each other's variables, so the first of these whose rank and size
 /// are both set gives the numbers:

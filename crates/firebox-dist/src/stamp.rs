@@ -9,8 +9,9 @@ use crate::transport::name_ranks;
 
 /// One call of a collective in words, such as `barrier "saved" (collective 12)`.
 ///
-/// Ranks agree if the words are equal, and if not, the words are the error message. They follow
-/// the payload, then their length, so that taking them off moves no bytes.
+/// Ranks agree if the words are equal, and if not, the words are the error message. A message is
+/// the payload, the words and their length, in that order, so that taking the stamp off moves no
+/// bytes.
 pub(crate) struct Stamp(String);
 
 const LENGTH_BYTES: usize = size_of::<u64>();

@@ -1,4 +1,8 @@
 //! Ranks as threads of one process.
+//!
+//! The threads share a `Hub`, which has a queue for each pair of sender and receiver under one
+//! lock. In an exchange, a rank posts a message to every rank and waits until it has one from each.
+//! The hub also notes who has returned or failed, so that nobody waits for such a rank.
 
 use std::cell::OnceCell;
 use std::collections::VecDeque;

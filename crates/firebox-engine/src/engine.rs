@@ -62,6 +62,7 @@ pub struct Engine<'e, B, U, T, O> {
 
 pub(crate) struct Settings {
     pub(crate) reseeds: bool,
+    /// Whether the program gave one. Without one, a process that has other ranks refuses to run.
     pub(crate) has_communicator: bool,
     /// Whether there are other ranks, which take every step together with this one.
     pub(crate) in_lockstep: bool,
@@ -320,6 +321,11 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
 
     /// Makes the next run go on from `counters`, with the data from its first batch. In mid-epoch,
     /// the first epoch is shorter by the iterations already counted.
+    ///
+    /// # Errors
+    ///
+    /// A [`Refusal`](crate::Refusal) if the counters have no limit or are past it, if the limit is
+    /// zero, or if they count epochs without an epoch length.
     pub fn load_counters(&mut self, counters: Counters) -> Result<()> {
         counters.apply(&mut self.parts.run.state).map_err(Error::new)?;
         self.parts.run.requests = Requests::default();

@@ -15,10 +15,11 @@ pub use crate::state::heartbeat::{Beat, Heartbeat};
 pub use crate::state::stopwatch::Stopwatch;
 use crate::{Cx, Data, Engine, Handle, Reading, State};
 
-/// Has each of the `ranks` go at most once through its share of the data, at its own pace and without
-/// fillers. They meet only to merge metrics.
+/// Makes each of the `ranks` go at most once through its share of the data, at its own pace and
+/// without fillers. They meet only to merge metrics.
 ///
-/// The caller must tell the other ranks of its error, as an outer engine does unless all recover.
+/// The evaluator does not tell the other ranks of its error, so the caller must. An outer engine
+/// does that, unless all ranks recover.
 pub fn evaluate_on<B: Backend, U, T, O>(
     evaluator: &mut Engine<'_, B, U, T, O>,
     ranks: &Communicator,
@@ -52,7 +53,7 @@ pub fn metric_basis<'a>(state: &'a State, name: &str) -> Option<&'a str> {
     state.metrics.basis(name)
 }
 
-/// Whether a value was published because someone looked, and not by a handler at its own time.
+/// Whether a value was published by `Attachment::settle`, and not by a handler of an event.
 pub fn is_on_demand(reading: &Reading) -> bool {
     reading.is_on_demand
 }
@@ -71,7 +72,7 @@ pub fn withdraw_termination<B, U, T, O>(
     cx.run.requests.withdraw_termination(is_mine);
 }
 
-/// Describes which items `data` has, whatever their order, and if it can, whatever their batches.
+/// Describes which items `data` has. A loader leaves out their order and the batch size.
 pub fn describe_items<T>(data: &Data<'_, T>) -> String {
     data.describe_items()
 }
@@ -116,8 +117,8 @@ pub fn trains_nothing<B, U, T, O>(cx: &Cx<'_, B, U, T, O>) -> bool {
     cx.run.trains_nothing
 }
 
-/// In `Attachment::start`, offers to count the run's updates, and says whether this is the first
-/// offer. `made` stands in for a count that was not saved.
+/// In `Attachment::start`, offers to count the run's updates. Only the first offer is accepted, and
+/// returns true. A run that goes on without a saved count starts from `made`, the learner's own.
 pub fn offer_to_count_updates<B, U, T, O>(cx: &mut Cx<'_, B, U, T, O>, made: u64) -> bool {
     if std::mem::replace(&mut cx.run.has_update_counter, true) {
         return false;
@@ -127,12 +128,12 @@ pub fn offer_to_count_updates<B, U, T, O>(cx: &mut Cx<'_, B, U, T, O>, made: u64
     true
 }
 
-/// Has `UPDATE_COMPLETED` fire `count` times. It is for a handler before `Stage::Evaluate`.
+/// Makes `UPDATE_COMPLETED` fire `count` times. Call it from a handler before `Stage::Evaluate`.
 pub fn report_updates<B, U, T, O>(cx: &mut Cx<'_, B, U, T, O>, count: u64) {
     cx.run.state.new_updates += count;
 }
 
-/// Has the later handlers take the current batch for a filler, which counts in no metric.
+/// Makes the later handlers treat the current batch as a filler, which counts in no metric.
 pub fn discard_batch<B, U, T, O>(cx: &mut Cx<'_, B, U, T, O>) {
     cx.run.batch_size = Some(0);
 }

@@ -70,7 +70,7 @@ pub(crate) enum Draws {
 }
 
 /// The seeds for the backend's generator in one epoch. Two are needed for each iteration, so they
-/// come from a hash, not ChaCha, of which all but the last round is done ahead.
+/// come from a cheap hash and not from ChaCha. All rounds but the iteration's are computed ahead.
 #[derive(Debug, Default)]
 pub(crate) struct DeviceSeeds([u64; 5]);
 

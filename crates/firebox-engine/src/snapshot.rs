@@ -72,6 +72,7 @@ impl Restored {
     }
 
     /// Loads `part` from the child `name`, for this process's `rank`.
+    #[doc(hidden)]
     pub fn load_part(&self, name: &str, part: &mut dyn Persist, rank: usize) -> Result<()> {
         match self {
             Self::Own(record) => record.load_part(name, part),
@@ -117,7 +118,7 @@ pub(crate) struct Setup {
 }
 
 impl SavedLoop {
-    /// Where a run goes on whose termination has been withdrawn.
+    /// The boundary to go on from, if the request that ended the saved run is withdrawn.
     pub(crate) fn boundary_of_termination(&self) -> Boundary {
         let noted = self.requests.terminate.as_ref().and_then(|termination| termination.boundary);
         // Format 1 does not note it. Early stopping looks at the end of an epoch by default.

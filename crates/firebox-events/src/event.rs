@@ -29,7 +29,7 @@ pub enum Counter {
     Iteration,
     /// How often the event has been fired in this run, from 1.
     Firings,
-    /// The run's updates of its model.
+    /// How many updates the run's learner has made.
     Update,
 }
 
@@ -124,7 +124,7 @@ pub mod builtin {
     pub const EPOCH_COMPLETED: Event = event(7, "epoch_completed", Epoch);
     /// The run has ended. Filters read the epoch.
     pub const COMPLETED: Event = event(8, "completed", Epoch);
-    /// The run is ending on request, or at an iteration limit in mid-epoch.
+    /// The run is ending on request, or in mid-epoch at a limit of iterations or updates.
     pub const TERMINATE: Event = event(9, "terminate", Firings);
     /// The epoch is ending on request.
     pub const TERMINATE_EPOCH: Event = event(10, "terminate_epoch", Firings);

@@ -31,7 +31,7 @@ impl Filter {
             && self.predicates.iter().all(|predicate| predicate(count))
     }
 
-    /// A count, `from` or later, before which none matches.
+    /// A lower bound on the first matching count from `from` on. It is exact for a plain `every`.
     pub(crate) fn earliest(&self, from: u64) -> u64 {
         match (self.every, self.after.or(self.before)) {
             (Some(every), None) => from.checked_next_multiple_of(every).unwrap_or(u64::MAX),
@@ -39,6 +39,7 @@ impl Filter {
         }
     }
 
+    /// Whether there is no condition, so that every count matches.
     pub(crate) fn is_open(&self) -> bool {
         let Self { every, after, before, once, predicates } = self;
         every.or(*after).or(*before).is_none() && once.is_none() && predicates.is_empty()

@@ -1,3 +1,10 @@
+//! Finding the handlers of an event.
+//!
+//! Each handler lives in a `Slot`. Each event has an `Audience`: a `Listener` for each handler
+//! whose trigger names the event, in calling order. A dispatch also works out the audience's
+//! `lull`, the counts up to the next that a filter could match. `Registry::may_match` tests only
+//! that range.
+
 use std::cell::{Cell, Ref, RefCell, RefMut};
 use std::collections::BTreeMap;
 use std::fmt;
@@ -5,8 +12,7 @@ use std::ops::RangeBounds;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::filter::Filter;
-use crate::filter::ZeroFilter;
+use crate::filter::{Filter, ZeroFilter};
 use crate::{Event, Trigger};
 
 /// Names a handler, to remove it. No two handlers of a process have the same one.
@@ -53,8 +59,9 @@ struct Slot<H> {
 /// One handler's interest in one event.
 struct Listener<H> {
     slot: Rc<Slot<H>>,
-    /// Any of these may match. None stands for every firing.
+    /// Any of these may match. An empty list matches every firing.
     filters: Vec<Filter>,
+    /// Keeps a filter from matching twice when a fetch event repeats its count.
     last_match: Cell<Option<u64>>,
 }
 

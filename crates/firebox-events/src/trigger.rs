@@ -3,14 +3,13 @@ use std::ops::BitOr;
 use std::sync::Arc;
 
 use crate::Event;
-use crate::filter::ZeroFilter;
-use crate::filter::{Filter, Predicate};
+use crate::filter::{Filter, Predicate, ZeroFilter};
 
 /// When a handler runs: one or more events, each with its filters.
 ///
-/// Filters combine, so `.every(4).before(12)` matches 1, 5 and 9; but for `when`, a filter replaces
-/// an earlier one of its kind. A filter on a union applies to each of its events. A handler runs
-/// once for an event, however many members of a union match.
+/// Filters combine, so `.every(4).before(12)` matches 1, 5 and 9. A filter replaces an earlier one
+/// of its kind, except that every `when` must hold. A filter on a union applies to each of its
+/// events. A handler runs once for an event, however many members of a union match.
 ///
 /// ```
 /// use firebox_events::{COMPLETED, EPOCH_COMPLETED};

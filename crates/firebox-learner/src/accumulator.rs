@@ -7,16 +7,16 @@ use crate::skipping::are_non_finite;
 
 const IS_SPOILT: &str = "is_spoilt";
 
-/// The weighted mean of the gradients of a group of batches.
+/// The weighted mean of the gradients of the batches since the last update.
 ///
-/// It is kept as a mean, not a sum, so a group of one costs nothing and a group that is cut short
-/// needs no correction. From the second batch on it is in `f32` or wider.
+/// It is kept as a mean, not a sum, so a single batch costs nothing and an update from fewer
+/// batches needs no correction. From the second batch on it is in `f32` or wider.
 #[derive(Debug)]
 pub(crate) struct Accumulator<B: Backend> {
     pub(crate) mean: Tensors<B::Tensor>,
     pub(crate) weight: f64,
     pub(crate) batches: u64,
-    /// Whether it was loaded without its gradients, which were not finite.
+    /// Whether a checkpoint left its gradients out because they were not finite.
     pub(crate) is_spoilt: bool,
     open: Option<OpenGroup>,
 }
@@ -61,12 +61,12 @@ impl<B: Backend> Accumulator<B> {
         Ok(())
     }
 
-    /// Lets the engine of this thread notice if the run ends before the group is applied.
+    /// Lets the engine of this thread notice if the run ends before these gradients are applied.
     pub(crate) fn leave_open(&mut self) {
         self.open = Some(OpenGroup::begin());
     }
 
-    /// Makes the gradients of a spoilt group NaN again, so that all ranks learn of it.
+    /// Puts a NaN back into gradients that were saved as spoilt, so that all ranks skip the update.
     pub(crate) fn respoil(&mut self, model: &impl Model<Backend = B>) -> Result<()> {
         if !std::mem::take(&mut self.is_spoilt) {
             return Ok(());
@@ -82,7 +82,8 @@ impl<B: Backend> Accumulator<B> {
         (self.weight > 0.0).then_some(self.mean)
     }
 
-    /// A checkpoint may hold no NaN. So a group that is going to be skipped is saved as just that.
+    /// A checkpoint must not hold a NaN. So if the learner `skips` gradients that are not finite,
+    /// only a flag is saved in their place.
     pub(crate) fn save(&self, backend: &B, skips: bool) -> Result<Record> {
         let is_spoilt =
             self.is_spoilt || skips && are_non_finite(backend, self.mean.values())?.contains(&true);
@@ -93,7 +94,7 @@ impl<B: Backend> Accumulator<B> {
         record.with("weight", &self.weight)?.with("batches", &self.batches)
     }
 
-    /// Rank 0 takes on the gradients of all `records`; the others only learn how far the group is.
+    /// Rank 0 takes on the gradients of all `records`; the others only count the batches.
     pub(crate) fn load(backend: &B, records: &[&Record], rank: usize) -> Result<Self> {
         let mut loaded = Self::default();
         for record in records {

@@ -21,7 +21,8 @@ impl<B: Backend> Average<B> {
         &self.parameters
     }
 
-    /// Apart from `update`, so that a bad value is refused before the model changes.
+    /// The decay for `update`. It is a separate call so that a bad value is refused before the
+    /// model changes.
     pub(crate) fn decay(&mut self, update: u64) -> Result<f64> {
         let decay = self.decay.at(update)?;
         ensure!(

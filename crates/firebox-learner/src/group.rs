@@ -8,7 +8,8 @@ use crate::Schedule;
 /// Some parameters of a model, with their own learning rate, weight decay or frozen span.
 ///
 /// A parameter may be in several groups. It takes its rate, and its decay, from the last group that
-/// sets one, and is frozen while any group is. The places of a tied parameter go together.
+/// sets one, and is frozen while any group is. A group that has one place of a tied parameter has
+/// all of them.
 ///
 /// ```
 /// use firebox_core::{Host, testing::LineModel};
@@ -40,7 +41,7 @@ pub(crate) enum Members {
 
 impl Group {
     /// The parameters at or below the paths that match `pattern`, in which `*` stands for any text
-    /// and `|` parts alternatives: `head`, `layers.*.query` or `embeddings|layers.0`.
+    /// and `|` separates alternatives: `head`, `layers.*.query` or `embeddings|layers.0`.
     pub fn new(name: &str, pattern: &str) -> Self {
         Self::of(name, Members::Matching(Pattern::new(pattern)))
     }

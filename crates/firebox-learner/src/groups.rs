@@ -1,8 +1,10 @@
 //! An update in which parameters have their own rates and weight decays.
 //!
-//! An optimizer is a closed box that takes one rate. So it steps once for each distinct rate. And to
-//! replace its weight decay, it is shown zeros in place of the weights: what it makes of those is the
-//! bare step, which is then added to the weights with the group's decay.
+//! An optimizer takes one rate a step, so it steps once for each distinct rate.
+//!
+//! Its weight decay cannot be turned off for some parameters either. So those are set to zero
+//! before the step, which leaves nothing to decay, and afterwards they hold the bare step. The new
+//! value is that step plus the old value, shrunk by the group's decay.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -26,7 +28,7 @@ struct Placed {
     is_held: bool,
     /// The rate of the coming update, before the factor of a layer.
     rate: f64,
-    /// The highest of its parameters in the latest update.
+    /// The highest rate among its parameters in the latest update.
     last_rate: Option<f64>,
 }
 
@@ -54,7 +56,7 @@ impl Groups {
         Ok(())
     }
 
-    /// Has the model hold frozen what must be after `updates`, or for `None`, nothing.
+    /// Freezes the groups whose span holds `updates`, and thaws the others. `None` thaws all.
     pub(crate) fn freeze(&mut self, model: &mut impl Model, updates: Option<u64>) -> Result<()> {
         let is_due =
             |placed: &Placed| updates.is_some_and(|updates| placed.group.is_frozen(updates));
@@ -67,8 +69,9 @@ impl Groups {
         Ok(())
     }
 
-    /// Apart from `step`, so that a bad rate is refused before the model changes. `scheduled` is the
-    /// learner's rate, before the `factor` that holds for all.
+    /// Sets the rates for [`step`](Self::step). It is a separate call so that a bad rate is refused
+    /// before the model changes. `scheduled` is the learner's rate, and `factor` multiplies all
+    /// rates.
     pub(crate) fn set_rates(&mut self, updates: u64, scheduled: f64, factor: f64) -> Result<()> {
         for Placed { group, rate, .. } in &mut self.0 {
             let own = group.schedule.as_mut().map_or(Ok(scheduled), |own| own.at(updates))?;
@@ -134,7 +137,7 @@ impl Groups {
             .for_each(|placed| placed.last_rate = rates.get(&placed.group.name).copied());
     }
 
-    /// Takes the groups' own schedules away, or with what it returned, gives them back.
+    /// Replaces the groups' own schedules by `others`, and returns them. An empty list removes all.
     pub(crate) fn swap_schedules(
         &mut self,
         others: Vec<Option<Box<dyn Schedule>>>,

@@ -19,7 +19,8 @@ pub fn share_buffers<M: Model>(learner: &mut Learner<M>) -> Result<()> {
     learner.share_buffers()
 }
 
-/// Whether the latest batch's loss was not finite, and its update is to be skipped for that.
+/// Whether the latest batch's loss was not finite, in a learner that skips such updates. It
+/// returns true once for each such batch.
 pub fn discards_batch<M: Model>(learner: &mut Learner<M>) -> bool {
     learner.skipping.as_mut().is_some_and(|skipping| std::mem::take(&mut skipping.was_loss_bad))
 }
@@ -29,7 +30,7 @@ pub fn keeps_average<M: Model>(learner: &Learner<M>) -> bool {
     learner.average.is_some()
 }
 
-/// Says what the names of the learner's tensors begin with in a replay, if that is known.
+/// The prefix of the learner's tensor names in a replay, which tells several learners apart.
 pub fn dump_prefix<M: Model>(learner: &mut Learner<M>) -> &mut Option<String> {
     &mut learner.dump_prefix
 }

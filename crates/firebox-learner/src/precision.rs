@@ -12,11 +12,22 @@ const GROWTH_INTERVAL: u64 = 2000;
 
 /// The type in which the forward and backward passes compute. In a configuration it is written `f32`,
 /// `bf16` or `f16`.
+///
+/// ```
+/// use firebox_core::{Host, testing::LineModel};
+/// use firebox_learner::{Learner, MixedPrecision};
+///
+/// let model = LineModel::new(Host::new(), 0.0, 0.0);
+/// let mut learner = Learner::new(model, 0.1).mixed_precision(MixedPrecision::F16)?;
+/// learner.optimize(learner.module().loss(&[(1.0, f64::INFINITY)]))?;
+/// assert_eq!((learner.skipped_updates(), learner.loss_scale()), (Some(1), Some(32_768.0)));
+/// # Ok::<(), firebox_core::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum MixedPrecision {
-    /// That of the weights.
+    /// The type of the weights.
     #[default]
     #[serde(rename = "f32")]
     Off,

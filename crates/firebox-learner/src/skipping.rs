@@ -1,4 +1,8 @@
 //! Leaving out the updates whose gradients are not finite.
+//!
+//! The learner decides at each update, from the norm of the gradients. A bad batch may also have
+//! put a NaN into running statistics, which skipping the update does not undo. So the buffers are
+//! checked after each batch, and one that is not finite gets its previous value back.
 
 use firebox_core::{Backend, Model, Result, TensorOf, Tensors, ensure};
 use serde::{Deserialize, Serialize};
@@ -32,7 +36,7 @@ impl<M: Model> Skipping<M> {
         Ok(())
     }
 
-    /// Looks at a batch's `loss`, and gives each buffer that the batch has spoilt its old value.
+    /// Looks at a batch's `loss`, and restores each buffer that is no longer finite.
     pub(crate) fn check_batch(&mut self, model: &mut M, loss: &TensorOf<M>) -> Result<()> {
         let mut now = if self.buffers.is_empty() { Tensors::new() } else { model.weights()? };
         now.retain(|path, _| self.buffers.contains_key(path));

@@ -5,7 +5,7 @@ use crate::HostTensor;
 /// Stored journals depend on how each backend computes this.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Digest {
-    /// Of the bits. It says nothing about a digest of another backend, and a GPU gives none.
+    /// A hash of the bits. It compares only with one from the same backend, and a GPU gives none.
     pub hash: Option<u64>,
     /// The sum of the squares of the elements.
     pub squares: f64,
@@ -19,7 +19,7 @@ impl Digest {
         Self { hash: Some(hash), squares: tensor.to_f64s().iter().map(|x| x * x).sum() }
     }
 
-    /// That of the tensors of all `digests`, in this order.
+    /// Combines `digests` into one, whose hash depends on their order.
     pub fn of_all(digests: impl IntoIterator<Item = Self>) -> Option<Self> {
         digests.into_iter().reduce(|all, next| Self {
             hash: all.hash.zip(next.hash).map(|(hash, word)| mix(hash, word)),
@@ -28,7 +28,7 @@ impl Digest {
     }
 }
 
-/// Adds `word` to `hash`. Another value of either gives another result.
+/// Adds `word` to `hash`. Changing just one of the two always changes the result.
 #[inline]
 pub fn mix(hash: u64, word: u64) -> u64 {
     let product = (hash.rotate_left(23) ^ word).wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);

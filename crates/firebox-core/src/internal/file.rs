@@ -52,8 +52,8 @@ impl Drop for Draft {
     }
 }
 
-/// Lets `fill` write the file at `path`. What a kill leaves of the draft goes at the next call.
-/// A replay writes nothing.
+/// Lets `fill` write the file at `path`, through the draft `<path>.part`. If a kill leaves that
+/// behind, the next call removes it. A replay writes nothing.
 pub fn replace(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     if is_replay() {
         return Ok(());

@@ -17,11 +17,12 @@ const KEY: &str = "trains";
 /// By path, whether each parameter takes gradients and each layer acts as in training.
 pub type Switches = BTreeMap<String, bool>;
 
-/// How the program set a model up: its switches before its first update, save or load.
+/// What a model needs to tell who has frozen a parameter: the program, the run or a group.
 #[derive(Debug, Default)]
 pub struct Freezing {
+    /// How the program set the model up: its switches before its first update, save or load.
     initial: OnceLock<Switches>,
-    /// Those that are off only because the learner holds them so.
+    /// The switches that are off only because a learner's group holds them frozen.
     held: BTreeSet<String>,
 }
 
@@ -32,13 +33,13 @@ struct Saved {
 }
 
 impl Freezing {
-    /// Takes the switches as they are `now` for the program's own, unless those are known.
+    /// Returns the program's initial switches. The first call takes them from `now`.
     pub fn note_initial(&self, now: impl FnOnce() -> Switches) -> &Switches {
         self.initial.get_or_init(|| self.without_holds(now()))
     }
 
-    /// The switches that must change so that all is off for which `is_held` holds, and all else is
-    /// as the program has set it.
+    /// Returns the switches to change so that the paths which `is_held` accepts are frozen, and all
+    /// others are as the program has set them.
     pub fn hold(&mut self, now: Switches, is_held: &dyn Fn(&str) -> bool) -> Switches {
         let own = self.without_holds(now.clone()).into_iter();
         let trains = own.filter_map(|(path, is_on)| is_on.then_some(path));
@@ -61,8 +62,8 @@ impl Freezing {
         model.with(KEY, &Saved { initially: self.note_initial(|| now.clone()).clone(), now })
     }
 
-    /// The switches that must change for the model to go on from `saved`. Format 1 has none.
-    /// Nothing may be held.
+    /// The switches to change for the model to go on from `saved`. Format 1 saved none. Release all
+    /// [holds](Self::hold) before calling this.
     pub fn changes(&self, saved: &Record, now: &Switches) -> Result<Switches> {
         let initial = self.note_initial(|| now.clone());
         if !saved.cbor_values().contains_key(KEY) {

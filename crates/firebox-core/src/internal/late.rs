@@ -24,7 +24,8 @@ pub fn tensor(
     HostTensor::over(dtype, shape.into(), Storage::Late(bytes))
 }
 
-/// A record that `make` fills when it is first looked into. Its role and placement are set outside.
+/// A record that `make` fills when it is first looked into. `make` gives only the entries, so
+/// set the role and [`shared`](Record::shared) on the result.
 pub fn record(make: impl Fn() -> Result<Record> + Send + Sync + 'static) -> Record {
     Record::late(make)
 }
@@ -44,7 +45,7 @@ pub fn fetch_all(tensors: Tensors<HostTensor>) -> Result<Tensors<HostTensor>> {
 }
 
 /// Ends the use of a tensor whose source is about to close. If others still hold it, it keeps its
-/// bytes. Fails if they could not be had, now or when someone looked at them.
+/// bytes. Fails if they cannot be read now, or could not at an earlier use.
 pub fn settle(tensor: HostTensor) -> Result<()> {
     let Storage::Late(late) = tensor.storage() else { return Ok(()) };
     if Arc::strong_count(late) > 1 {

@@ -1,7 +1,8 @@
 //! Whether the logs or dumps that a checkpoint names are the resumed run's to change.
 //!
-//! A checkpoint cannot tell, because a copy of it says the same. So a folder of records notes the
-//! [`Address`] of the run that writes there, and a run that resumes compares it with its own:
+//! A checkpoint cannot tell, because a copy of it says the same. So each folder of logs or dumps
+//! ("records" here) notes the [`Address`] of the run that writes there, and a run that resumes
+//! compares it with its own:
 //!
 //! | What was copied or moved | The records are |
 //! |---|---|
@@ -58,13 +59,13 @@ impl Checkpoints {
         Ok(())
     }
 
-    /// What the folder `records` is to note while this run writes there.
+    /// The address to store in the folder `records` while this run writes there.
     pub fn address(&self, records: &Path) -> Address {
         Address { checkpoints: self.location(), records: location(records) }
     }
 
     /// Whether the folder `records`, which the resumed checkpoint names, is this run's. `noted` is
-    /// what that folder says, and firebox 0.1.0 noted nothing.
+    /// the address stored in that folder. firebox 0.1.0 stored none.
     pub fn owns(&self, records: &Path, noted: Option<&Address>) -> bool {
         let now = self.address(records);
         let Some(then) = noted else {
@@ -74,7 +75,7 @@ impl Checkpoints {
         if moved_along == now.checkpoints {
             return true;
         }
-        // The original of a copy of the records has its own.
+        // If the records are a copy, the original run still has its own and does not claim these.
         let are_copied = now.records != then.records && then.records.exists();
         let is_rival = |folder: &PathBuf| {
             *folder != now.checkpoints
@@ -107,7 +108,7 @@ impl Address {
     }
 }
 
-/// Serde refuses a path that is not Unicode.
+/// The absolute path with links followed. It is made Unicode, since serde refuses other paths.
 fn location(folder: &Path) -> PathBuf {
     let resolved = folder.canonicalize().or_else(|_| path::absolute(folder));
     resolved.as_deref().unwrap_or(folder).to_string_lossy().into_owned().into()

@@ -1,4 +1,4 @@
-//! What a module's type says of each of its tensors.
+//! Where each tensor sits in its module: in which layer, and as a parameter, a buffer or a tie.
 
 use std::collections::HashMap;
 
@@ -15,9 +15,9 @@ pub struct Part {
     pub layer: String,
     /// Its path without the variants of enums, which other libraries do not have.
     pub plain_path: String,
-    /// Whether it is no parameter, as running statistics are not.
+    /// Whether it is a buffer, such as a running statistic, and not a parameter.
     pub is_buffer: bool,
-    /// The first path of its parameter, which is another than its own if it is tied.
+    /// The first path that holds the same parameter. That is its own path unless it is tied.
     pub first_place: String,
     /// If it has an adapter, the number that the product of the factors is multiplied by.
     pub adapter_scale: Option<f64>,
@@ -50,7 +50,7 @@ impl PartList {
         }
     }
 
-    /// Adds the tensor at the current path. `is_parameter` says which paths are no buffers.
+    /// Adds the tensor at the current path. Tied tensors have the same `id`.
     pub fn add(&mut self, id: u64, is_parameter: impl Fn(&str) -> bool) {
         let path = self.path.as_str();
         let layer = self.owners.iter().rev().find_map(|owner| owner.strip_prefix("Struct:"));

@@ -5,8 +5,8 @@ use std::fmt;
 use super::near::did_you_mean;
 use crate::{Result, bail};
 
-/// Alternatives parted by `|`, in which `*` stands for any text. One that matches a module's path
-/// matches all below it.
+/// Alternatives separated by `|`, in which `*` stands for any text. One that matches a module's
+/// path matches all below it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pattern(String);
 
@@ -19,7 +19,7 @@ impl Pattern {
         self.alternatives().any(|alternative| is_at_or_below(alternative, path))
     }
 
-    /// Fails unless each alternative matches one of `paths`. `what` says what those are.
+    /// Fails unless each alternative matches one of `paths`. The error calls those `what`.
     pub fn check<'a>(
         &self,
         paths: impl Iterator<Item = &'a String> + Clone,

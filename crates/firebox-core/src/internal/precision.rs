@@ -6,7 +6,7 @@
 
 use crate::DType;
 
-/// The type of the steps of a `parameter`, where state is `loaded_as` that type.
+/// The type in which the optimizer steps a `parameter`, if Burn loads state as `loaded_as`.
 pub fn step_dtype(parameter: DType, loaded_as: DType) -> DType {
     if loaded_as.size() > parameter.size() { loaded_as } else { parameter }
 }

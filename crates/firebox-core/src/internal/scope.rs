@@ -32,7 +32,7 @@ pub trait Observer {
 }
 
 thread_local! {
-    // Apart from the observer, because a thread-local without a destructor is cheaper to read.
+    // Kept apart from the observer, because a thread-local without a destructor is cheaper to read.
     static IS_OBSERVED: Cell<bool> = const { Cell::new(false) };
     static OBSERVER: RefCell<Option<Rc<dyn Observer>>> = const { RefCell::new(None) };
 }

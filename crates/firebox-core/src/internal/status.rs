@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::owner::Address;
 
 pub const FILE: &str = ".firebox-status";
-/// Locked for as long as the run's process writes the status. That itself is replaced at each write.
+/// The file that a live run keeps locked. [`FILE`] cannot hold the lock, as each write replaces it.
 pub const LOCK: &str = ".firebox-live";
 pub const VERSION: u64 = 1;
 
@@ -23,7 +23,7 @@ pub enum Status {
     StoppedEarly,
     Interrupted,
     Failed,
-    /// No file says this. It is a run that says that it is running, and has no process.
+    /// Never written. A reader infers it when the file says `running` and the process is gone.
     Killed,
     #[default]
     #[serde(other)]
@@ -39,7 +39,7 @@ pub struct Report {
     pub reason: Option<String>,
     /// When this was written, in seconds since 1970.
     pub time: u64,
-    /// Other hosts may not see the lock.
+    /// The machine of the run. A reader on another one may not see the lock.
     pub host: Option<String>,
     pub iteration: u64,
     pub epoch: u64,
@@ -50,7 +50,7 @@ pub struct Report {
     pub samples_per_second: Option<f64>,
     pub memory_bytes: Option<u64>,
     pub checkpoints: Option<Address>,
-    /// The latest of the process.
+    /// The process's latest warnings.
     pub warnings: Vec<String>,
 }
 

@@ -24,7 +24,7 @@ pub fn set_filler(is_filler: bool) {
     IS_FILLER.set(is_filler);
 }
 
-/// Stands for a group of batches whose update is still to come.
+/// A token that a learner holds while it has accumulated gradients that are not applied yet.
 #[derive(Debug)]
 pub struct OpenGroup {
     _alive: Arc<()>,

@@ -2,7 +2,7 @@
 //!
 //! A clone of a parameter has the same id, but each place takes its own gradient, and an optimizer
 //! updates only one. So an adapter adds the gradients up at the first place, steps there, and copies
-//! the result to the others. A frozen clone is no part of this, and keeps its value.
+//! the result to the others. A frozen clone is not tied, and keeps its value.
 
 use std::collections::{BTreeMap, HashMap};
 

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-/// What a saved tensor is for. A checkpoint exports, and looks for NaNs, by this.
+/// What a saved tensor is for. It decides what a checkpoint exports, and where it looks for NaNs.
 ///
 /// ```
 /// use firebox_core::{Record, Role};
@@ -19,7 +19,7 @@ pub enum Role {
     Weight,
     /// A parameter that takes no gradient now.
     FrozenWeight,
-    /// A tensor of a model that is no parameter, such as BatchNorm's statistics.
+    /// A tensor of a model that is not a parameter, such as BatchNorm's statistics.
     Buffer,
     /// A moving average of the weights of the same names, in the model beside this record.
     Average,

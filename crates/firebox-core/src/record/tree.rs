@@ -23,7 +23,8 @@ use crate::{Context, Error, HostTensor, Result, Role, Tensors};
 #[derive(Clone, Default)]
 pub struct Record {
     entries: Entries,
-    /// Stands in for `entries`, until more are added.
+    /// If set, the entries are made on first use and `entries` is unused. Adding one copies them
+    /// there.
     late: Option<Arc<Late<Entries>>>,
     role: Option<Role>,
     is_shared: bool,

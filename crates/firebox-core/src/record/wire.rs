@@ -19,10 +19,10 @@ impl Record {
     }
 }
 
-/// Gives a number to a tensor that is to stay behind.
+/// Returns a number to send in place of a tensor's bytes, or `None` to send the bytes.
 type LeaveOut<'a> = &'a mut dyn FnMut(&HostTensor) -> Option<u64>;
 
-/// Stands in for the tensor with this number, type and shape.
+/// Provides a tensor that was left out, from its number, type and shape.
 type FillIn<'a> = &'a mut dyn FnMut(u64, DType, &[usize]) -> Result<HostTensor>;
 
 /// Like [`Record::to_bytes`], without the content of the tensors that `leave_out` numbers.
@@ -43,7 +43,7 @@ pub fn unpack(bytes: &[u8], fill_in: FillIn<'_>) -> Result<Record> {
 #[derive(Serialize, Deserialize)]
 struct Node {
     values: BTreeMap<String, Value>,
-    /// The last is the tensor's bytes, or its number.
+    /// The `Value` is the tensor's bytes, or its number if they were left out.
     tensors: BTreeMap<String, (DType, Vec<usize>, Option<Role>, Value)>,
     children: BTreeMap<String, Node>,
     role: Option<Role>,

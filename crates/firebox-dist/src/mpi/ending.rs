@@ -1,4 +1,9 @@
 //! How a process leaves its job: by finalising MPI with all the others, or by aborting them.
+//!
+//! An exit handler sends each peer a last message, which says whether this rank failed. If all
+//! ranks exit alike, each finalises MPI. Otherwise the rank prints the cause and aborts the job.
+//! MPI sets no limit on its own waits, so a `Watchdog` thread aborts the job if one of them takes
+//! too long.
 #![expect(unsafe_code)]
 
 use std::ffi::c_int;
@@ -18,7 +23,7 @@ use crate::transport::lock;
 const WINDING_UP: Duration = Duration::from_secs(10);
 const ABORT_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Has the session ended when the process exits.
+/// Registers the handler that ends the session when the process exits.
 ///
 /// Dropping the last communicator would be too soon: `main` has not yet said whether it failed,
 /// nor printed why.
@@ -135,7 +140,7 @@ impl Watchdog {
         Ok(Self { _alive: alive })
     }
 
-    /// Has the job aborted at the limit, unless the process has exited by then.
+    /// Aborts the job at the limit, unless the process has exited by then.
     pub(super) fn leave_armed(self) {
         mem::forget(self);
     }

@@ -21,7 +21,7 @@ pub(super) struct Session {
     pub(super) process: Process,
     /// Buffers that have been sent, to receive into.
     pub(super) pool: Pool,
-    /// That of the last exchange; it also limits the wait at exit.
+    /// The timeout of the latest exchange. It also limits the wait at exit.
     pub(super) timeout: Duration,
     pub(super) failure: Option<String>,
 }

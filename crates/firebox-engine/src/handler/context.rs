@@ -50,11 +50,13 @@ pub(crate) struct Run<B, T> {
     pub(crate) new_batch: Option<T>,
     pub(crate) new_data: Option<Data<'static, T>>,
     pub(crate) data_to_reopen: Option<Data<'static, T>>,
-    /// Set by a store of snapshots.
+    /// Which run this is. A store of snapshots sets it.
     pub(crate) identity: Option<RunIdentity>,
-    /// As text. Set by whatever logs them.
+    /// The hyper-parameters as text. The attachment that logs them sets them.
     pub(crate) hyperparams: BTreeMap<String, String>,
+    /// Numbers for each row of the logs that are not metrics.
     pub(crate) row_extras: BTreeMap<&'static str, f64>,
+    /// Whether this call of `run` restored a run that was already over.
     pub(crate) trains_nothing: bool,
     /// Whether an attachment reports updates in this call of `run`.
     pub(crate) has_update_counter: bool,

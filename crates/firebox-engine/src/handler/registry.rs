@@ -24,6 +24,8 @@ pub(crate) enum Body<'e, B, U, T, O> {
     Attached(Box<dyn AnyAttachment<B, U, T, O>>),
 }
 
+/// An attachment that can be downcast.
+///
 /// `Any` as a supertrait would demand `'static` of the user's state and the batch too.
 pub(crate) trait AnyAttachment<B, U, T, O>: Attachment<B, U, T, O> {
     fn as_any(&self) -> &dyn Any;

@@ -2,7 +2,7 @@ use firebox_events::HandlerId;
 
 use crate::{Outcome, Start};
 
-/// How a run begins, once nothing stands in its way.
+/// How a run begins, once it has passed all checks.
 pub(crate) struct Beginning {
     pub(crate) start: Start,
     /// Attachments that a restored snapshot knows nothing of.

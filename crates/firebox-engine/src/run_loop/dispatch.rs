@@ -21,8 +21,9 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
         Ok(())
     }
 
-    /// Fires an event by which the model may have been updated. `UPDATE_COMPLETED` comes in its midst,
-    /// so that its handlers find this event's metrics, and this event's later handlers find theirs.
+    /// Fires an event that may follow an update of the model. `UPDATE_COMPLETED` fires just before
+    /// its `Stage::Evaluate`. So handlers of the update see this event's metrics, and this event's
+    /// later handlers see the metrics of the update.
     #[inline(always)]
     pub(crate) fn fire_with_updates(&mut self, event: Event) -> Result<()> {
         match self.parts.run.state.updates {

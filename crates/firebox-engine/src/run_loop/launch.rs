@@ -1,4 +1,9 @@
 //! One call of `run`: how it begins, and what happens around the loop.
+//!
+//! `begin` restores a snapshot, or else `plan` decides between starting over and going on. The
+//! ranks compare their plans. `run_attached` then starts the attachments, runs the loop and
+//! finishes them. However that ends, each attachment is released, and the other ranks are told of
+//! an error.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 

@@ -1,4 +1,7 @@
 //! What keeps several ranks in step. For a lone engine all of it does nothing.
+//!
+//! Before the first event the ranks compare their plans. At each boundary they exchange their
+//! requests, so that all stop, pause or save at the same iteration.
 
 use firebox_core::{Backend, Record, Result, ensure, warning};
 use firebox_dist::Communicator;
@@ -14,6 +17,7 @@ use crate::state::requests::Requests;
 struct Vote {
     point: (u64, u64),
     requests: Requests,
+    /// `Requests` does not serialise these two, since a snapshot must not keep them.
     interrupt: bool,
     snapshot: bool,
 }
@@ -58,7 +62,8 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
         Ok(())
     }
 
-    /// Makes every rank's requests those of all. Where they differ in detail, the lowest rank wins.
+    /// Gives every rank the requests of all ranks. Where they differ in detail, the lowest rank
+    /// wins.
     pub(crate) fn agree(&mut self) -> Result<()> {
         if !self.settings.in_lockstep {
             return Ok(());

@@ -1,4 +1,7 @@
 //! The loop: what each [`Phase`] does, and which one follows.
+//!
+//! A phase that has fired an event ends in `check`, which may divert the loop for a request. The
+//! phase is stored in the engine, so an interrupted run goes on at the same point.
 
 use firebox_core::internal::{probe, scope, step_context};
 use firebox_core::{Backend, Error, Result, bail, warning};
@@ -167,6 +170,8 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
         self.fire_if_there_is_data(GET_BATCH_COMPLETED, Phase::BeginIteration)
     }
 
+    /// The source has no next batch. That sets an unknown epoch length, reopens the data once, or
+    /// ends the epoch.
     #[cold]
     fn run_out(&mut self) -> Result<Flow> {
         let is_shard = self.parts.run.communicator.size() > 1 && !self.settings.in_lockstep;
@@ -277,7 +282,7 @@ impl<B: Backend, U, T, O> Engine<'_, B, U, T, O> {
         Ok(Flow::Return(outcome))
     }
 
-    /// Fires an event on which a learner applies what is left of a group of gradients.
+    /// Fires an event on which a learner applies the gradients that it has accumulated.
     fn fire_closing(&mut self, event: Event) -> Result<()> {
         step_context::set_filler(false);
         self.parts.run.state.note_update();

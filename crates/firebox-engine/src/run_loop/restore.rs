@@ -69,11 +69,13 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
             self.reopen_saved_data(&stored, restored)?;
         }
 
+        // A run that had finished goes on under a higher limit, without the request that ended it.
         let is_extended = outcome.is_none() && stored.ended.is_some();
         self.parts.run.requests =
             if is_extended { Requests::default() } else { stored.requests.clone() };
         self.resume_attachments(*store)?;
         let mut boundary = stored.boundary;
+        // An attachment has withdrawn its request to end the run, as for a longer patience.
         if outcome == Some(Outcome::Terminated) && !self.should_terminate() {
             (outcome, boundary) = (None, stored.boundary_of_termination());
             self.reopen_saved_data(&stored, restored)?;
@@ -126,7 +128,7 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
         Ok(state)
     }
 
-    /// Says why the run may not go on as the saved one would have.
+    /// Warns of each difference that may keep the run from going on as the saved one would have.
     fn warn_of_other_course(&self, stored: &SavedLoop) {
         if self.parts.run.communicator.rank() > 0 {
             return;

@@ -54,7 +54,7 @@ impl Counters {
         }
         state.bound = bound.map(|bound| bound.not_behind(epoch, iteration, 0)).transpose()?;
         (state.epoch, state.iteration, state.epoch_length) = (epoch, iteration, epoch_length);
-        // The learner knows the updates.
+        // The learner supplies the count of updates when the run starts.
         (state.iteration_in_epoch, state.updates) = (0, None);
         Ok(())
     }

@@ -6,22 +6,24 @@ thread_local! {
     static OF_THREAD: Heartbeat = Heartbeat(Arc::default());
 }
 
-/// Shows another thread whether the engines of this one are moving. They share it, so a trainer
-/// that waits for its validation is moving too.
+/// Lets another thread see whether the engines of this one make progress. They share it, so a
+/// trainer that waits for its validation makes progress too.
+///
+/// The number grows whenever a fetch begins or ends, and is odd during a fetch.
 #[derive(Clone, Debug)]
 pub struct Heartbeat(Arc<AtomicU64>);
 
-/// A look at a [`Heartbeat`]. Two are equal if no fetch began or ended between them.
+/// A reading of a [`Heartbeat`]. Two are equal if no fetch began or ended between them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Beat(u64);
 
 impl Heartbeat {
-    /// That of the calling thread.
+    /// The heartbeat of the calling thread.
     pub fn of_this_thread() -> Self {
         OF_THREAD.with(Self::clone)
     }
 
-    /// Looks at it, from any thread.
+    /// Reads it, from any thread.
     pub fn read(&self) -> Beat {
         Beat(self.0.load(Relaxed))
     }

@@ -40,6 +40,8 @@ impl Limit {
 
     /// Runs until the engine's learner has made `updates` updates in all. With accumulation an update
     /// takes several iterations, and one that is skipped does not count.
+    ///
+    /// The run fails unless the engine was made by `trainer`, or has an `Optimize` attached.
     pub fn updates(updates: u64) -> Self {
         Self { bound: Some(Bound::Updates(updates)), epoch_length: None }
     }

@@ -16,10 +16,12 @@ pub(crate) enum Phase {
     OpenData,
     AnnounceFetch,
     Fetch,
+    /// Opens the data again after it ran out, and fetches.
     Refetch,
     BeginIteration,
     Step,
     EndIteration,
+    /// Ends the epoch early, on request.
     CutEpoch,
     EndEpoch,
     Terminate,
@@ -59,7 +61,7 @@ pub(crate) struct LoopState {
     pub(crate) boundary: Boundary,
     /// Iterations of the first epoch that an earlier run has done.
     pub(crate) head_start: u64,
-    /// Epochs begun since the latest iteration, or under a limit of updates, since the latest of those.
+    /// Epochs begun since the latest iteration. Under a limit of updates: since the latest update.
     pub(crate) empty_epochs: u32,
     pub(crate) seeds: DeviceSeeds,
 }

@@ -22,13 +22,13 @@ pub struct Metrics {
     /// The epoch and the iteration that new values get.
     #[serde(skip)]
     now: (u64, u64),
-    /// Whether new values come because someone looks.
+    /// Whether new values come from `Attachment::settle`, and not from a handler of an event.
     #[serde(skip)]
     is_on_demand: bool,
-    /// The beginnings of names that have been announced.
+    /// The prefixes of metrics that are yet to come, such as a validation's before its first run.
     #[serde(skip)]
     announced: BTreeSet<String>,
-    /// On what data the metrics with each beginning are measured.
+    /// For each prefix, a description of the data that its metrics are measured on.
     #[serde(skip)]
     bases: BTreeMap<String, String>,
 }

@@ -17,7 +17,7 @@ pub struct State {
     pub(crate) iteration_in_epoch: u64,
     /// `None` without a learner.
     pub(crate) updates: Option<u64>,
-    /// Those that have been made, and are counted as each one's event fires.
+    /// Updates that have been reported, but whose `UPDATE_COMPLETED` has not fired yet.
     pub(crate) new_updates: u64,
     pub(crate) epoch_length: Option<u64>,
     pub(crate) bound: Option<Bound>,
@@ -200,7 +200,7 @@ impl State {
         }
     }
 
-    /// Counts one of the new updates, if there is any.
+    /// Moves one of `new_updates` to `updates`. Returns whether there was one.
     pub(crate) fn count_next_update(&mut self) -> bool {
         let Some(rest) = self.new_updates.checked_sub(1) else { return false };
         (self.updates, self.new_updates) = (Some(self.updates() + 1), rest);

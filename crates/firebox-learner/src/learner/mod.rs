@@ -1,3 +1,10 @@
+//! The learner, and the order of an update.
+//!
+//! `optimize` takes a batch's gradients, undoes the loss scale, and mixes them into an
+//! `Accumulator`. After enough batches, `flush` averages them over the ranks, skips them if they
+//! are not finite, clips them and steps the optimizer. It then updates the moving average, and
+//! freezes or thaws groups.
+
 mod probing;
 mod saving;
 
@@ -17,7 +24,8 @@ use crate::precision::LossScale;
 use crate::skipping::{Skipping, are_non_finite};
 use crate::{Group, MixedPrecision, Schedule, ranks};
 
-/// In `f16`, the loss scale falls from its first value to 1 in 16 of them.
+/// How many skips in a row `f16` allows by default. The loss scale needs 16 to fall to 1 at the
+/// start.
 const SKIPS_IN_A_ROW: u64 = 32;
 
 /// Turns losses into updates of a [`Model`].
@@ -56,7 +64,7 @@ pub struct Learner<M: Model> {
     /// How many observers want `gradients`.
     gradient_watchers: usize,
     gradients: Option<Tensors<TensorOf<M>>>,
-    /// What the names of its tensors begin with in a replay.
+    /// The prefix of its tensors' names in a replay.
     pub(crate) dump_prefix: Option<String>,
 }
 
@@ -103,15 +111,17 @@ impl<M: Model> Learner<M> {
     ///
     /// # Errors
     ///
-    /// If its pattern matches no parameter, or its name is taken. A weight decay is refused for an
-    /// optimizer whose step depends on the size of the weights, as LAMB's does.
+    /// If its pattern matches no parameter, its name is taken, or a factor or a decay is negative
+    /// or not finite. A rate by layer is refused unless the group has several layers. A weight
+    /// decay is refused for an optimizer whose step depends on the size of the weights, as LAMB's
+    /// does.
     pub fn group(mut self, group: Group) -> Result<Self> {
         self.groups.add(group, &self.model)?;
         self.groups.freeze(&mut self.model, Some(self.updates))?;
         Ok(self)
     }
 
-    /// Has [`module`](Self::module) compute in `precision`, while the weights, the optimizer and
+    /// Makes [`module`](Self::module) compute in `precision`, while the weights, the optimizer and
     /// [`eval`](Self::eval) keep their type. Whatever looks at gradients sees them unscaled and in the
     /// type of the weights.
     ///
@@ -130,9 +140,23 @@ impl<M: Model> Learner<M> {
         Ok(self)
     }
 
-    /// Skips an update whose gradients hold a NaN or an infinity, on all ranks alike, and fails at
-    /// more than `most_in_a_row`. The schedule stands still for it. This waits for the device in each
-    /// batch.
+    /// Skips an update whose gradients hold a NaN or an infinity, on all ranks alike. A skipped
+    /// update does not advance the schedule. More than `most_in_a_row` skips in a row are an error.
+    ///
+    /// This waits for the device in each batch.
+    ///
+    /// ```
+    /// use firebox_core::{Host, testing::LineModel};
+    /// use firebox_learner::Learner;
+    ///
+    /// let model = LineModel::new(Host::new(), 0.0, 0.0);
+    /// let mut learner = Learner::new(model, 0.1).skip_non_finite(3);
+    /// for target in [1.0, f64::NAN, 1.0] {
+    ///     learner.optimize(learner.module().loss(&[(0.0, target)]))?;
+    /// }
+    /// assert_eq!((learner.updates(), learner.skipped_updates()), (2, Some(1)));
+    /// # Ok::<(), firebox_core::Error>(())
+    /// ```
     #[must_use]
     pub fn skip_non_finite(self, most_in_a_row: u64) -> Self {
         Self { skipping: Some(Skipping::new(most_in_a_row, &self.model)), ..self }
@@ -165,6 +189,11 @@ impl<M: Model> Learner<M> {
 impl<M: Model> Learner<M> {
     /// Takes the gradients of `loss`, a mean over the batch, and updates the model if it has
     /// enough batches. Returns the value of the loss, unscaled and still on the device.
+    ///
+    /// # Errors
+    ///
+    /// If the model cannot take the gradients, or [`accumulate`](Self::accumulate) was given 0.
+    /// Also those of [`flush`](Self::flush).
     pub fn optimize(&mut self, loss: M::Loss) -> Result<TensorOf<M>> {
         ensure!(
             self.batches_per_update > 0,
@@ -209,6 +238,13 @@ impl<M: Model> Learner<M> {
 
     /// Updates the model with the gradients gathered so far. Batches without any weight, as those
     /// of only padding are, make no update.
+    ///
+    /// # Errors
+    ///
+    /// If a rate is negative or not finite, the norm to clip to is not above 0, or the average's
+    /// decay is not from 0 to 1. Also after too many [skips](Self::skip_non_finite), if another
+    /// rank has failed, or if this process has other ranks that the learner has not
+    /// [joined](Self::join).
     pub fn flush(&mut self) -> Result<()> {
         if self.pending.batches == 0 {
             return Ok(());
@@ -225,7 +261,7 @@ impl<M: Model> Learner<M> {
         }
         let decay = self.average.as_mut().map(|average| average.decay(self.updates)).transpose()?;
         let Some(mut gradients) = self.take_gradients()? else {
-            // The model hears of it, but the schedule and the average stand still.
+            // The model gets an empty step, but the schedule and the average do not advance.
             return self.model.step(rate, Tensors::new());
         };
 
@@ -318,6 +354,10 @@ impl<M: Model> Learner<M> {
 /// Ranks. All ranks must make these calls together.
 impl<M: Model> Learner<M> {
     /// Averages gradients over `communicator` from now on, starting from rank 0's parameters.
+    ///
+    /// # Errors
+    ///
+    /// If this rank's model differs from rank 0's in a path, a type or a shape.
     pub fn join(&mut self, communicator: Communicator) -> Result<()> {
         if communicator.size() > 1 {
             ranks::broadcast(&mut self.model, &communicator, |_| true)?;
@@ -328,7 +368,8 @@ impl<M: Model> Learner<M> {
 
     pub(crate) fn share_buffers(&mut self) -> Result<()> {
         let Some(communicator) = self.communicator()? else { return Ok(()) };
-        // Frozen parameters are equal already. A model that names no buffer may yet have some.
+        // Frozen parameters are equal on all ranks already. If a model does not say which tensors
+        // are buffers, all that do not train are sent.
         let (trainable, parts) = (self.model.trainable(), self.model.parts()?);
         let is_unknown = parts.values().all(|part| !part.is_buffer && part.layer.is_empty());
         let is_buffer =

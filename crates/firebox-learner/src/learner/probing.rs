@@ -8,7 +8,8 @@ use firebox_core::{Backend, Model, Result, TensorOf, Tensors};
 use super::Learner;
 
 impl<M: Model> Learner<M> {
-    /// It must come before the forward pass, which changes the running statistics.
+    /// Shows the weights to a replay. Call it before the forward pass, which changes running
+    /// statistics.
     pub(crate) fn show_weights(&self) {
         probe::with_trace(|trace| trace.meet(self.prefix(), &self.model));
     }
@@ -44,7 +45,8 @@ impl<M: Model> Learner<M> {
         noted.unwrap_or(Ok(()))
     }
 
-    /// Returns their paths, if [`note_update`](Self::note_update) needs them.
+    /// Shows `gradients` to a replay. Returns their paths for [`note_update`](Self::note_update),
+    /// or none if this thread has no probe.
     pub(super) fn show_gradients(&self, gradients: &Tensors<TensorOf<M>>) -> BTreeSet<String> {
         let backend = self.model.backend();
         probe::with_trace(|trace| {
@@ -66,7 +68,7 @@ impl<M: Model> Learner<M> {
         noted.unwrap_or(Ok(()))
     }
 
-    /// Shows the gradients of a group that is not complete.
+    /// Shows the accumulated gradients that still wait for their update.
     pub(crate) fn show_open_group(&self) {
         if self.pending.batches > 0 {
             self.show_gradients(&self.pending.mean);

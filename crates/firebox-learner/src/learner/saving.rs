@@ -13,9 +13,10 @@ use crate::skipping::Skips;
 
 const TUNING: &str = "tuning";
 
-/// All about groups, precision and skipping. Format 1 has none of them.
+/// The saved state of groups, precision and skipping. Format 1 has none of them.
 #[derive(Default, Serialize, Deserialize)]
 struct Tuning {
+    /// The groups and the precision in words, which a resume compares with its own.
     settings: Vec<String>,
     group_rates: BTreeMap<String, f64>,
     loss_scale: Option<LossScale>,

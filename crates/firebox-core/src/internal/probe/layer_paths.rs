@@ -1,8 +1,8 @@
 //! The path of a layer in its model, which the layer itself does not know.
 //!
-//! A layer with a parameter is found by that. One without, such as a pooling, is invisible to Burn's
-//! visitors, but shows in the module's `Debug` text. Of several of its type it is taken for the one
-//! nearest to the layer that ran before it.
+//! A layer with a parameter is found by that parameter's id. One without, such as a pooling, is
+//! invisible to Burn's visitors, but shows in the module's `Debug` text. If that has several layers
+//! of its type, the one nearest to the layer that ran before is chosen.
 
 use std::collections::{HashMap, HashSet};
 
@@ -11,14 +11,14 @@ use std::collections::{HashMap, HashSet};
 pub struct Outline {
     /// The path, the id and the address of each parameter and flag.
     pub parameters: Vec<(String, u64, usize)>,
-    /// As `{:#?}` prints it.
+    /// The module as `{:#?}` prints it.
     pub debug_text: String,
 }
 
 /// What a layer knows of itself. `kind` is the name of its type.
 #[derive(Clone, Copy, Debug)]
 pub enum Layer {
-    /// It has the parameter with this id and address, `depth` names below its own path.
+    /// It has a parameter with this id and address, whose path is the layer's plus `depth` names.
     Holding { kind: &'static str, id: u64, address: usize, depth: usize },
     /// It has no parameter. One that takes no memory has no address of its own either.
     Plain { kind: &'static str, address: Option<usize> },
@@ -31,9 +31,11 @@ pub(super) struct LayerPaths {
     parameters: Vec<(String, u64, usize)>,
     /// The path and the type of each part of the models, in the order of their fields.
     parts: Vec<(String, String)>,
-    /// The plain layers that have run.
+    /// The layers without parameters that have run, as indices into `parts`.
     taken: HashSet<usize>,
+    /// The same indices, by the layer's address.
     by_address: HashMap<usize, usize>,
+    /// The path of the layer that ran last.
     latest: String,
 }
 
@@ -46,7 +48,7 @@ impl LayerPaths {
         self.parts.extend(parts.map(|(path, kind)| (prefixed(&path), kind.into())));
     }
 
-    /// A function, or a layer of no learner's model, is named after the layer before it.
+    /// A function, or a layer that is in no learner's model, is named after the layer before it.
     pub(super) fn name_of(&mut self, layer: Layer) -> String {
         let (kind, path) = match layer {
             Layer::Holding { kind, id, address, depth } => (kind, self.holder(id, address, depth)),
@@ -70,6 +72,8 @@ impl LayerPaths {
         Some(path.rsplitn(depth + 1, '.').nth(depth).unwrap_or_default().into())
     }
 
+    /// Prefers the longest common path with the latest layer, then a layer that has not run yet,
+    /// then one in a later field.
     fn nearest(&mut self, kind: &str, address: Option<usize>) -> Option<String> {
         let known = address.and_then(|address| self.by_address.get(&address)).copied();
         let before = self.parts.iter().position(|(path, _)| *path == self.latest).unwrap_or(0);

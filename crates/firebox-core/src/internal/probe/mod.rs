@@ -1,7 +1,8 @@
-//! How a journal and a replay look into a step, with no line in the user's program.
+//! How a journal and a replay look into a step, without any code in the user's program.
 //!
-//! The data, the learners, the kernels and the dumpers share a thread with their engine. While that
-//! has a [`Probe`], each tells it what passes through. Otherwise that costs one branch.
+//! The data, the learners, the kernels and the dumpers share a thread with their engine. While the
+//! thread has a [`Probe`], each of them reports its tensors there. Without one, a report costs one
+//! branch.
 //!
 //! - [`Notes`] are digests, cheap enough for every iteration.
 //! - A [`Trace`] takes whole tensors, for the one iteration that is replayed.
@@ -17,7 +18,7 @@ pub use self::layer_paths::{Layer, Outline};
 pub use self::notes::{Figure, Notes, Samples, read_figures};
 pub use self::trace::{Kind, Sight, TakeGradient, Trace};
 
-/// Holds the request of `firebox replay`.
+/// The environment variable that holds the request of `firebox replay`.
 pub const REPLAY_VARIABLE: &str = "FIREBOX_REPLAY";
 
 /// Whether `firebox replay` has started this process, which must then leave all files as they are.
@@ -30,7 +31,7 @@ pub fn is_replay() -> bool {
 
 #[derive(Debug, Default)]
 pub struct Probe {
-    /// Of the latest batch.
+    /// The samples of the latest batch.
     pub samples: Option<Samples>,
     pub notes: Notes,
     pub trace: Option<Trace>,
@@ -39,7 +40,7 @@ pub struct Probe {
 }
 
 thread_local! {
-    // Apart from the probe, because a thread-local without a destructor is cheaper to read.
+    // Kept apart from the probe, because a thread-local without a destructor is cheaper to read.
     static IS_ON: Cell<bool> = const { Cell::new(false) };
     static PROBE: RefCell<Option<Probe>> = const { RefCell::new(None) };
 }

@@ -26,13 +26,16 @@ impl Samples {
     }
 }
 
-/// Each list has a figure from each learner that had one to give.
+/// What the learners and the kernels report in one iteration. Each list of figures has one from
+/// each learner that got that far.
 #[derive(Debug, Default)]
 pub struct Notes {
-    /// Whether the weights have yet to meet their first batch.
+    /// Whether no batch has been trained on yet. The learners then fill `initial_weights`.
     pub is_first_iteration: bool,
-    /// Whether the step is under way on a CPU, where a look at its data costs no wait.
+    /// Whether the kernels should fill `data`. That is so during a step on a CPU, where reading a
+    /// tensor needs no wait.
     pub takes_data: bool,
+    /// Whether the step's first layer has run.
     pub has_seen_a_layer: bool,
 
     pub initial_weights: Vec<Figure>,
@@ -41,7 +44,7 @@ pub struct Notes {
     pub losses: Vec<Figure>,
     /// How much the batch counts.
     pub weight: f64,
-    /// Of this batch alone, on this rank.
+    /// The gradients of this batch on this rank, before accumulation.
     pub gradients: Vec<Figure>,
     /// The parameters that an update has changed.
     pub weights: Vec<Figure>,
@@ -100,7 +103,7 @@ impl Figure {
     }
 }
 
-/// Reads them in one round trip for each type of backend.
+/// Reads the figures that are still on a device, in one round trip for each type of backend.
 pub fn read_figures<'a>(figures: impl Iterator<Item = &'a mut Figure>) -> Result<()> {
     let mut figures = Vec::from_iter(figures.filter(|figure| !figure.is_read()));
     while let Some(reader) = figures.first().and_then(|first| first.unread.as_deref()) {
@@ -118,7 +121,7 @@ pub fn read_figures<'a>(figures: impl Iterator<Item = &'a mut Figure>) -> Result
 
 /// A scalar on a device, whatever its backend.
 trait Unread: Any + Debug {
-    /// The values of those among `all` that are of this one's backend.
+    /// One entry for each of `all`: its value if it has this scalar's backend, and else `None`.
     fn read_alike(&self, all: &[&dyn Unread]) -> Result<Vec<Option<f64>>>;
 }
 

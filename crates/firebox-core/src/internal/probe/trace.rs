@@ -31,6 +31,7 @@ pub enum Kind {
     Updated,
 }
 
+/// One tensor, as it is shown to the trace's callback.
 #[derive(Debug)]
 pub struct Sight<'a> {
     pub kind: Kind,
@@ -42,6 +43,7 @@ pub struct Sight<'a> {
 /// Takes a gradient from the result of a backward pass, unless it is not in there.
 pub type TakeGradient = Box<dyn Fn(&mut dyn Any) -> Option<Result<HostTensor>>>;
 
+/// Names each tensor that it is shown, and passes it to the callback `look`.
 pub struct Trace {
     look: Box<dyn FnMut(Sight<'_>)>,
     watches_layers: bool,
@@ -49,7 +51,7 @@ pub struct Trace {
     /// The addresses of the learners whose weights have been shown.
     learners: Vec<usize>,
     calls: Vec<Call>,
-    /// While a block is computed again: the call that comes next.
+    /// While the backward pass recomputes a block: the index in `calls` of the next layer.
     repeated: Option<usize>,
 }
 
@@ -73,7 +75,7 @@ impl Trace {
         self.show(Sight { kind, name, tags: &[], tensor });
     }
 
-    /// One at a time, so that the host never holds a whole model.
+    /// Reads and shows one tensor at a time, so that the host never holds a whole model.
     pub fn show_all<B: Backend>(
         &mut self,
         (kind, prefix): (Kind, &str),
@@ -131,13 +133,13 @@ impl Trace {
         self.repeated.unwrap_or(self.calls.len())
     }
 
-    /// Takes the calls that follow for those from `position` on, or with `None`, for new ones.
-    /// Returns what held before.
+    /// Treats the next calls as repeats of those from `position` on, so that they are not shown
+    /// twice. With `None` they are new calls again. Returns the previous setting.
     pub fn repeat_from(&mut self, position: Option<usize>) -> Option<usize> {
         std::mem::replace(&mut self.repeated, position)
     }
 
-    /// `gradients` is the result of a backward pass.
+    /// Takes the gradients of the layers' outputs from `gradients`, the result of a backward pass.
     pub fn take_gradients(&mut self, gradients: &mut dyn Any) {
         for call in self.calls.iter_mut().filter(|call| call.gradient.is_none()) {
             call.gradient = call.take_gradient.as_ref().and_then(|take| take(gradients));
