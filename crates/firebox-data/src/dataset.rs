@@ -65,7 +65,7 @@ pub trait Dataset: Send + Sync + 'static {
         true
     }
 
-    /// Says where people find the item at `index`.
+    /// Names the item at `index` in the report of a replay.
     #[doc(hidden)]
     fn place(&self, index: usize) -> String {
         index.to_string()
@@ -114,7 +114,7 @@ impl<D: Dataset + ?Sized> Dataset for Arc<D> {
 
 pub(crate) type Shared<I> = Arc<dyn Dataset<Item = I>>;
 
-/// The items at `indices`. An error names the item that is to blame, if one is.
+/// The items at `indices`. If `get_many` fails, they are read one by one to name the one that fails.
 pub(crate) fn load<I: 'static>(dataset: &Shared<I>, indices: &[usize]) -> Result<Vec<I>> {
     let items = without_panic(|| dataset.get_many(indices)).map_err(|error| {
         if error.find::<BadItem>().is_some() {
@@ -149,7 +149,8 @@ pub(crate) fn for_item<V>(
     without_panic(user_code).map_err(|cause| Error::new(BadItem { index, cause }))
 }
 
-/// Burn's batchers can only panic, and on a worker that would lose the message.
+/// Turns a panic into an error. Burn's batchers fail by panicking, and on a worker the message would
+/// be lost.
 pub(crate) fn without_panic<V>(user_code: impl FnOnce() -> Result<V, BoxError>) -> Result<V> {
     Ok(catch_unwind(AssertUnwindSafe(user_code)).map_err(error_of_panic)??)
 }

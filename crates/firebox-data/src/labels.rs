@@ -20,7 +20,8 @@ pub struct Labels {
 }
 
 impl Labels {
-    /// The distinct ones among `labels`. It warns of one that looks like a slip.
+    /// The distinct ones among `labels`. It warns of a label that only one row has, and of two that
+    /// differ only in letter case.
     ///
     /// # Errors
     ///
@@ -46,6 +47,10 @@ impl Labels {
     }
 
     /// The number of `label`.
+    ///
+    /// # Errors
+    ///
+    /// If it is none of the labels. The message suggests similar ones.
     pub fn index(&self, label: &str) -> Result<usize> {
         let Some(&index) = self.indices.get(&plain(label)) else {
             let (count, hint) = (self.names.len(), did_you_mean(label, &self.names));
@@ -54,9 +59,13 @@ impl Labels {
         Ok(index)
     }
 
-    /// The name with the highest of `scores`. There is none unless each label has a score.
+    /// The name with the highest of `scores`. It is `None` unless there is one score for each label
+    /// and none is NaN.
     pub fn most_likely(&self, scores: &[f64]) -> Option<&str> {
-        let scored = self.names.iter().zip(scores).filter(|_| scores.len() == self.names.len());
+        if scores.len() != self.names.len() || scores.iter().any(|score| score.is_nan()) {
+            return None;
+        }
+        let scored = self.names.iter().zip(scores);
         scored
             .reduce(|best, next| if next.1 > best.1 { next } else { best })
             .map(|(name, _)| &**name)
@@ -75,7 +84,7 @@ fn plain(label: &str) -> String {
     }
 }
 
-/// A typing error, an `n/a` or a row of totals would each become a class of its own.
+/// The warnings. A typing error, an `n/a` or a row of totals would each become a class of its own.
 fn doubts(counts: &BTreeMap<String, u64>) -> impl Iterator<Item = String> {
     let mut seen = BTreeMap::new();
     let twins =

@@ -50,7 +50,7 @@ impl Lengths {
         Ok(lengths)
     }
 
-    /// Sorts each window of some full batches, and shuffles its batches if there is `random`.
+    /// Sorts each window of 8 to 50 full batches, and shuffles its batches if there is `random`.
     ///
     /// A short last batch is left as it is, or else `drop_last` would always drop the longest items.
     pub(crate) fn group(&self, picks: &mut [Pick], size: usize, mut random: Option<Stream>) {

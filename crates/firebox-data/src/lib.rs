@@ -16,6 +16,7 @@ mod permutation;
 mod plan;
 mod prefetch;
 mod sampler;
+mod shape;
 mod share;
 mod split;
 mod stream;

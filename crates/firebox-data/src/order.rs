@@ -13,7 +13,7 @@ use crate::sampler::{Draw, Sampler};
 pub(crate) struct Order {
     pub(crate) items: usize,
     pub(crate) shuffle: Option<Shuffle>,
-    /// It decides the order too, so `shuffle` then has no effect.
+    /// A sampler decides the order too, so `shuffle` then has no effect.
     pub(crate) sampler: Option<Arc<Sampler>>,
 }
 
@@ -27,7 +27,7 @@ pub(crate) enum Shuffle {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Pick {
     pub(crate) index: usize,
-    /// Tells apart the times that a sampler gives the same item. It is 0 without one.
+    /// Gives each draw of the same item its own augmentation. It is 0 without a sampler.
     pub(crate) occasion: u64,
 }
 

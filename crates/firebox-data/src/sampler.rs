@@ -10,7 +10,7 @@ use crate::dataset::without_panic;
 use crate::fingerprint::Fingerprint;
 use crate::permutation::Permutation;
 
-/// How many draws of a user's sampler stand for it in the loader's identity.
+/// How many draws of a user's sampler are hashed into the loader's identity.
 const TRIED_DRAWS: usize = 64;
 
 /// Which draw a [sampler of your own](crate::Loader::sampled) is asked for.
@@ -46,7 +46,7 @@ impl Draw {
 
 pub(crate) struct Sampler {
     rule: Rule,
-    /// In a pass.
+    /// The number of draws in a pass.
     pub(crate) draws: usize,
     description: String,
 }

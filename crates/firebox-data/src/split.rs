@@ -1,4 +1,4 @@
-//! Parting a dataset by a seed. Saved runs depend on every formula in this file.
+//! Splitting a dataset by a seed. Saved runs depend on every formula in this file.
 
 use std::cmp::Reverse;
 use std::fmt;
@@ -12,7 +12,7 @@ use crate::classes::classes;
 use crate::dataset::{Dataset, Shared, scan};
 use crate::subset::Subset;
 
-/// A way to part a dataset into items to train on and items to hold out.
+/// Splits a dataset into items to train on and items to hold out.
 ///
 /// The parts follow from the seed, and are the same on every rank and in every release.
 ///
@@ -40,7 +40,11 @@ impl<I: 'static> Split<I> {
         Self::new(Arc::new(dataset), vec![all], seed)
     }
 
-    /// Each part has the same share of every `class`, to within one item. It reads every item.
+    /// Each part has the same share of every `class`, to within one item.
+    ///
+    /// # Errors
+    ///
+    /// It reads every item, and fails if one cannot be read.
     pub fn stratified<K: Hash + Eq>(
         dataset: impl Dataset<Item = I>,
         seed: u64,
@@ -51,7 +55,11 @@ impl<I: 'static> Split<I> {
         Ok(Self::new(dataset, sets, seed))
     }
 
-    /// The items of a `group`, such as one patient's, stay together. It reads every item.
+    /// The items of a `group`, such as one patient's, stay together.
+    ///
+    /// # Errors
+    ///
+    /// It reads every item, and fails if one cannot be read.
     pub fn grouped<K: Hash + Eq>(
         dataset: impl Dataset<Item = I>,
         seed: u64,
@@ -72,7 +80,7 @@ impl<I: 'static> Split<I> {
     ///
     /// # Errors
     ///
-    /// Fails unless `share` is between 0 and 1, or if there are too few items or groups to part.
+    /// Fails unless `share` is between 0 and 1, or if there are too few items or groups to split.
     pub fn hold_out(&self, share: f64) -> Result<(Subset<I>, Subset<I>)> {
         ensure!(
             share > 0.0 && share < 1.0,

@@ -1,3 +1,9 @@
+//! The loader of a dataset.
+//!
+//! Opening it makes a [`Plan`], which gives the indices of any batch of the pass. A batch is then a
+//! function of its number, so workers can load batches in any order and a resume loads no
+//! used batch.
+
 pub(crate) mod each_once;
 mod samplers;
 
@@ -59,7 +65,7 @@ struct Settings {
     fingerprint: Option<String>,
     /// Why a sampler could not be set up. It is reported on opening, like any bad setting.
     refusal: Option<String>,
-    /// Set for a dataset that does not repeat, until this loader or a clone has said so.
+    /// Set for a dataset that does not repeat, until this loader or a clone has warned of it.
     owes_warning: Arc<AtomicBool>,
 }
 
@@ -183,6 +189,11 @@ impl<I: 'static, T: Send + 'static> Loader<I, T> {
     /// assert_eq!(batches, [vec!['a', 'b'], vec!['c']]);
     /// # Ok::<(), firebox_core::Error>(())
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// If a setting is out of range, or a sampler could not be set up. The methods that set them
+    /// never fail by themselves.
     pub fn batches(&self) -> Result<impl Iterator<Item = Result<T>> + use<I, T>> {
         let mut loader = self.clone();
         loader.open(&Position::default())?;

@@ -147,6 +147,7 @@ impl<I: 'static, T: 'static> Loader<I, T> {
         })
     }
 
+    /// Keeps the first error for `open` to report, so that the builder's methods need not fail.
     fn try_to(mut self, change: impl FnOnce(&mut Self) -> Result<()>) -> Self {
         if self.settings.refusal.is_none() {
             self.settings.refusal = change(&mut self).err().map(|error| error.to_string());

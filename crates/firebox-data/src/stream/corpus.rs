@@ -25,7 +25,8 @@ const FEW_SHARDS: usize = 4;
 ///
 /// A record is a line of JSON Lines, a row of Parquet, or a line of text as the field `text`. Files
 /// may be plain, gzip or zstd. `R` is a serde type with the fields that the job reads: nothing else
-/// in a file has any effect on the order.
+/// in a file has any effect on the order. It must serialize alike in every process, so use a
+/// `BTreeSet` and not a `HashSet`.
 ///
 /// ```
 /// use firebox_data::{Corpus, Document};
@@ -70,7 +71,11 @@ impl<R: Serialize + DeserializeOwned + Send + 'static> Corpus<R> {
         Ok(Self::new(if path.is_dir() { &name } else { stem(&name) }, shards_at(path)?))
     }
 
-    /// These shards, in whatever order they are listed.
+    /// These shards. The order of the list does not matter.
+    ///
+    /// # Errors
+    ///
+    /// As [`open`](Self::open). Also if a file's extension is not that of a known format.
     pub fn from_files(files: impl IntoIterator<Item: Into<PathBuf>>) -> Result<Self> {
         Ok(Self::new("corpus", shards_of(files.into_iter().map(Into::into).collect())?))
     }
@@ -142,6 +147,17 @@ impl<R: Serialize + DeserializeOwned + Send + 'static> Corpus<R> {
 
     /// The records to train on, and about `fraction` of them that are held out. A record's side
     /// follows from `seed` and its values alone, so equal records are on one side, in any corpus.
+    ///
+    /// ```
+    /// use firebox_data::{Corpus, Document};
+    ///
+    /// # let folder = tempfile::tempdir()?;
+    /// # let path = folder.path().join("numbers.txt");
+    /// std::fs::write(&path, String::from_iter((0..1000).map(|number| format!("{number}\n"))))?;
+    /// let (train, held_out) = Corpus::<Document>::open(&path)?.split(0.1, 7)?;
+    /// assert!((70..130).contains(&held_out.stream().batch(1).batches()?.count()));
+    /// # Ok::<(), firebox_core::Error>(())
+    /// ```
     ///
     /// # Errors
     ///

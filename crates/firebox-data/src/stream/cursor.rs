@@ -6,7 +6,27 @@ use serde::{Deserialize, Serialize};
 
 use super::files::records::Place;
 
-/// The position of a stage and of all before it. Stages that keep nothing pass it on as it is.
+/// No real count is this large. Below it, counting on from a saved position cannot overflow.
+const MAX_COUNT: u64 = 1 << 62;
+
+/// How far a stream has come, on all ranks together.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Progress {
+    pub(crate) cursor: Cursor,
+    /// For each corpus, since the run began.
+    pub(crate) counts: Vec<Counts>,
+}
+
+/// What the batches have taken from one corpus.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Counts {
+    pub(crate) items: u64,
+    pub(crate) tokens: u64,
+    pub(crate) passes: u64,
+    pub(crate) skipped: u64,
+}
+
+/// The position of a stage and of all before it. A stage without state passes it on unchanged.
 /// Each item has one, so a clone is cheap.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -53,8 +73,30 @@ pub(crate) struct Reach {
     pub(crate) skipped: u64,
 }
 
+impl Progress {
+    /// Whether every number that a stream adds to is below [`MAX_COUNT`].
+    pub(crate) fn is_in_range(&self) -> bool {
+        let counts = self.counts.iter().flat_map(|of| [of.items, of.tokens, of.passes, of.skipped]);
+        counts.fold(self.cursor.largest_count(), u64::max) < MAX_COUNT
+    }
+}
+
 impl Cursor {
-    /// For each of the stream's `sources` corpora.
+    fn largest_count(&self) -> u64 {
+        match self {
+            Self::Start => 0,
+            Self::Corpus { window, skipped, .. } => {
+                let places = window.open.iter().map(|(_, place)| place.largest_count());
+                places.chain([window.pass, window.index, window.skipped]).fold(*skipped, u64::max)
+            }
+            Self::Mix(inputs) => {
+                inputs.iter().map(|(taken, at)| at.largest_count().max(*taken)).fold(0, u64::max)
+            }
+            Self::Pack { input, .. } => input.largest_count(),
+        }
+    }
+
+    /// How far each of the stream's `sources` corpora has been read.
     pub(crate) fn reaches(&self, sources: usize) -> Vec<Reach> {
         let mut reaches = vec![Reach::default(); sources];
         self.note_reaches(&mut reaches);

@@ -31,7 +31,7 @@ use super::{Packed, StreamLoader, Tokenizer};
 /// ```
 pub struct DataStream<T> {
     sources: Vec<SourceFiles>,
-    /// All that decides the items, as far as it can be told.
+    /// The stages and their settings. Checkpoints hold it, as a part of the loader's identity.
     description: String,
     open: Open<T>,
 }
@@ -48,6 +48,20 @@ impl<T: Send + 'static> DataStream<T> {
 
     /// An endless stream whose items come from `streams` in proportion to their weights. Each of
     /// them [repeats](Self::repeat). To mix by tokens, [pack](Self::pack) each stream first.
+    ///
+    /// ```
+    /// use firebox_data::{Corpus, DataStream, Document};
+    ///
+    /// # let folder = tempfile::tempdir()?;
+    /// # let (web, books) = (folder.path().join("web.txt"), folder.path().join("books.txt"));
+    /// std::fs::write(&web, "w")?;
+    /// std::fs::write(&books, "b")?;
+    /// let (web, books) = (Corpus::<Document>::open(web)?, Corpus::open(books)?);
+    /// let mix = DataStream::mix([(web.stream(), 0.75), (books.stream(), 0.25)])?;
+    /// let batch = mix.batch(8).batches()?.next().unwrap()?;
+    /// assert_eq!(batch.iter().filter(|document| document.text == "b").count(), 2);
+    /// # Ok::<(), firebox_core::Error>(())
+    /// ```
     ///
     /// # Errors
     ///

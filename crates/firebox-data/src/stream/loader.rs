@@ -1,3 +1,9 @@
+//! The `Source` at the end of a stream.
+//!
+//! With workers, one thread runs the stages ahead of the engine. Each batch comes with the progress
+//! after it, which becomes the saved state only when the engine takes that batch. After an error the
+//! stages are dropped, and the next call opens them again at that state.
+
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -7,11 +13,11 @@ use firebox_core::{BoxError, Context, Persist, Result, bail, ensure};
 use firebox_engine::{Position, Source};
 
 use super::StreamMonitor;
-use super::cursor::Cursor;
+use super::cursor::{Counts, Cursor, Progress};
 use super::files::digest::chain;
 use super::run::Run;
 use super::stage::{Open, Opening};
-use super::stages::batch::{Batches, Counts, Progress, Slice};
+use super::stages::batch::{Batches, Slice};
 use super::state::{SourceFiles, State};
 use crate::dataset::without_panic;
 use crate::prefetch::Prefetch;
@@ -67,7 +73,7 @@ struct Running<T> {
     is_stopped: Arc<AtomicBool>,
 }
 
-/// The stages give up first, so that dropping `next` does not wait for a whole batch.
+/// Tells the stages to stop, so that dropping `next` does not wait for a whole batch.
 impl<T> Drop for Running<T> {
     fn drop(&mut self) {
         self.is_stopped.store(true, Ordering::Relaxed);
@@ -119,15 +125,15 @@ impl<I: Send + 'static, T: Send + 'static> StreamLoader<I, T> {
         self
     }
 
-    /// Adds to the description by which a checkpoint tells this stream from another. It cannot see
-    /// what the functions of the stages do, so name their settings here.
+    /// Adds to the description by which a checkpoint tells this stream from another. A checkpoint
+    /// cannot see what the functions of the stages do, so name their settings here.
     #[must_use]
     pub fn labelled(mut self, label: impl Into<String>) -> Self {
         self.settings.description += &format!(" ({})", label.into());
         self
     }
 
-    /// An attachment that publishes how much this loader has given, but not its clones.
+    /// An attachment that publishes how much this loader has given. A clone needs its own.
     pub fn monitor(&self) -> StreamMonitor {
         let names = self.state.sources.iter().map(|source| source.name.as_str());
         StreamMonitor::new(names, self.state.progress.clone())
@@ -135,6 +141,10 @@ impl<I: Send + 'static, T: Send + 'static> StreamLoader<I, T> {
 
     /// The batches without an engine: those that a lone process with seed 0 gets first. They end
     /// after an error.
+    ///
+    /// # Errors
+    ///
+    /// If a setting of the loader or of a stage is out of range. Setting one never fails by itself.
     pub fn batches(&self) -> Result<impl Iterator<Item = Result<T>> + use<I, T>> {
         let mut loader = self.clone();
         loader.open(&Position::default())?;
@@ -222,7 +232,7 @@ impl<I: Send + 'static, T: Send + 'static> Source<T> for StreamLoader<I, T> {
         format!("{}, in batches of {}", self.settings.description, self.settings.batch_size)
     }
 
-    /// Nothing saves a validation's shards, so they are told apart here.
+    /// A checkpoint has no state of validation data, so a hash of the files goes into this text.
     fn describe_items(&self) -> String {
         let shards = self.state.sources.iter().flat_map(|source| source.shards.iter());
         let words = shards.flat_map(|shard| [shard.stamp.size, shard.stamp.sample.into()]);

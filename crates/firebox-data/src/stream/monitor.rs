@@ -2,11 +2,12 @@ use firebox_core::{Result, warning};
 use firebox_engine::{Attachment, Cx, Stage};
 use firebox_events::{EPOCH_COMPLETED, ITERATION_COMPLETED, Trigger};
 
-use super::stages::batch::Counts;
+use super::cursor::Counts;
 use super::state::SharedProgress;
 
 /// Publishes what a stream has given, on all ranks together and since the run began.
-/// [`StreamLoader::monitor`](crate::StreamLoader::monitor) makes it.
+/// [`StreamLoader::monitor`](crate::StreamLoader::monitor) makes it, and
+/// [`StreamLoader`](crate::StreamLoader) has an example.
 ///
 /// | Metric | Is |
 /// |---|---|

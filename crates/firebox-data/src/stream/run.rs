@@ -17,7 +17,7 @@ pub(crate) struct Run {
 }
 
 impl Run {
-    /// Its stages give up soon after `is_stopped` is set.
+    /// The stages return an error soon after `is_stopped` is set.
     pub(crate) fn start(
         seed: u64,
         pass: u64,

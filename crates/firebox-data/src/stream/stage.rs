@@ -17,7 +17,7 @@ pub(crate) type Input<T> = Box<dyn Stage<T>>;
 /// Opens a stage, and those before it, at a cursor.
 pub(crate) type Open<T> = Arc<dyn Fn(&Cursor, Opening<'_>) -> Result<Input<T>> + Send + Sync>;
 
-/// What a stage learns from those after it.
+/// What a stage is told by the stages after it when it is opened.
 #[derive(Clone, Copy)]
 pub(crate) struct Opening<'a> {
     pub(crate) run: &'a Arc<Run>,
@@ -37,7 +37,7 @@ pub(crate) struct Tag {
     pub(crate) after: Cursor,
     /// The record that it comes from, or the last of several.
     pub(crate) origin: Origin,
-    /// The others of those.
+    /// For a packed sequence, the records before `origin`.
     pub(crate) earlier_origins: Vec<Origin>,
     /// About its bytes, which bound how much is read ahead.
     pub(crate) size: usize,
@@ -54,15 +54,16 @@ pub(crate) struct Origin {
     pub(crate) key: u64,
 }
 
-/// Only a damaged checkpoint gets here, since the stages are part of a stream's identity.
+/// The error for a cursor of other stages. Only a damaged checkpoint has one, since the stages are
+/// part of a stream's identity.
 pub(crate) fn misfit() -> Error {
     Error::new("the saved position does not fit the stages of this stream")
 }
 
-/// Keeps a stage from waiting for ever for an endless input that has nothing of use.
+/// Ends with an error a stage that discards every item of an endless input, which would else hang.
 #[derive(Default)]
 pub(crate) struct StallGuard {
-    /// The passes that were complete when the stage last began to go without.
+    /// The passes that were complete at the first of the latest run of discarded items.
     since: Option<u64>,
 }
 

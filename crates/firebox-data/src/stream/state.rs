@@ -11,11 +11,11 @@ use firebox_core::internal::text::printable;
 use firebox_core::{Persist, Record, Result, bail, ensure, warning};
 use serde::{Deserialize, Serialize};
 
+use super::cursor::{Counts, Progress};
 use super::files::listing::some_of;
 use super::files::records::Options;
 use super::files::shard::{Seen, Shard, Stamp, stem};
 use super::stage::misfit;
-use super::stages::batch::{Counts, Progress};
 
 const VERSION: u32 = 1;
 
@@ -25,7 +25,7 @@ pub(crate) struct SourceFiles {
     pub(crate) name: String,
     pub(crate) shards: Arc<[Arc<Shard>]>,
     pub(crate) options: Options,
-    /// Reads so many records of a shard.
+    /// `Records::survey` for the type of the records.
     pub(crate) survey: fn(&Arc<Shard>, &Options, u64) -> Result<Seen>,
 }
 
@@ -80,6 +80,7 @@ impl Persist for State {
         let version: u32 = record.get("version")?;
         ensure!(version == VERSION, "the stream was saved in version {version}: update firebox");
         let progress: Progress = record.get("progress")?;
+        ensure!(progress.is_in_range(), "the saved position is damaged: a count is too large");
         let saved: Vec<Vec<SavedShard>> = record.get("shards")?;
         if [saved.len(), progress.counts.len()] != [self.sources.len(); 2] {
             return Err(misfit());
@@ -102,14 +103,14 @@ enum Likeness {
     Same,
     /// All that can be compared is the same, but the file has been written since.
     Likely,
-    /// It is another file. It has the records that were read, and nothing is known of the rest.
+    /// Its size or samples differ. It has the records that were read, but the rest may differ.
     Unknown,
     Changed,
 }
 
 impl SourceFiles {
     fn compare_names(&self, saved: &[SavedShard]) -> Result<()> {
-        // The name of a corpus's only file is a matter of where it lies.
+        // A corpus of one file may be renamed, as a folder may.
         if saved.len() == 1 && self.shards.len() == 1 {
             return Ok(());
         }

@@ -58,7 +58,7 @@ impl Tokenizer {
             );
             let tokenizer = tokenizers::from_str(json)?;
             let last = tokenizer.get_vocab(true).map(|(_, token)| token).max();
-            // The spelling of the file must not matter.
+            // Of the parsed JSON, so that reformatting the file does not refuse a resume.
             let hash = super::files::digest::Digest::of(&content)?.hash;
             let model = Model::File { tokenizer: Arc::new(tokenizer), hash };
             Ok(Self { model, vocabulary: last.map_or(0, |last| last as usize + 1), end: None })
@@ -104,7 +104,12 @@ impl Tokenizer {
     }
 
     /// The tokens of `text` as a pretrained model takes them: within the file's template of special
-    /// tokens, such as BERT's `[CLS]` and `[SEP]`, and cut to `max_tokens` with those.
+    /// tokens, such as BERT's `[CLS]` and `[SEP]`, and cut to `max_tokens` with those. The token of
+    /// [`with_end`](Self::with_end) is not added.
+    ///
+    /// # Errors
+    ///
+    /// If the special tokens leave no room for text within `max_tokens`.
     pub fn encode_input(&self, text: &str, max_tokens: usize) -> Result<Vec<u32>> {
         Ok(match &self.model {
             Model::Bytes => text.bytes().map(u32::from).take(max_tokens).collect(),

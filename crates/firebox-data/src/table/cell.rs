@@ -2,7 +2,7 @@
 //!
 //! A cell has no type of its own. It becomes what its field asks for, if that loses nothing: `3.0`
 //! a whole number, and `7` in JSON a string. Each value that a field takes goes into the table's
-//! fingerprint, and checkpoints depend on how.
+//! fingerprint. Checkpoints hold that, so what is hashed must not change.
 
 use std::borrow::Cow;
 use std::cell::RefCell;
@@ -12,9 +12,9 @@ use serde::de::value::StrDeserializer;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, Visitor};
 use serde_json::Value;
 
+use super::columns::assign;
 use super::misfit::{Misfit, listed, quoted};
 use super::number::Notation;
-use super::shape::assign;
 use crate::fingerprint::Fingerprint;
 
 /// From here on a float may stand for more than one whole number.
@@ -34,6 +34,7 @@ pub(super) struct Cell<'a> {
 }
 
 impl<'a> Cell<'a> {
+    /// Adds a value to the fingerprint.
     fn note(&self, kind: u8, value: &[u8]) {
         self.fingerprint.borrow_mut().add(kind, value);
     }
@@ -92,7 +93,7 @@ impl<'a> Cell<'a> {
         }
     }
 
-    /// For a field with parts, which a cell of text has if it holds JSON.
+    /// For a field that is a list or a struct. A cell of text must then hold JSON.
     fn as_json<V>(
         self,
         wanted: &str,
@@ -131,7 +132,7 @@ macro_rules! same_as {
 impl<'de> Deserializer<'de> for Cell<'_> {
     type Error = Misfit;
 
-    /// The field does not say what it wants, so text is a number or truth only in JSON's spelling.
+    /// The field names no type, so text is a number or a boolean only if JSON would write it so.
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
         let value = match self.content {
             Content::Json(value) => Cow::Borrowed(value),

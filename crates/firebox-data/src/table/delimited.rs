@@ -8,12 +8,13 @@ use firebox_core::{Result, bail, ensure, warning};
 use serde::de::DeserializeOwned;
 
 use super::cell::{Cell, Column, Content, Entry, Row};
+use super::columns::{are_alike, assign};
 use super::layout::{self, FIRST_ROWS, Line, Quotes};
 use super::misfit::{Misfit, listed};
 use super::number::{Mark, Notation, is_number};
 use super::quoting::without_padding;
-use super::shape::{Shape, are_alike, assign};
 use crate::fingerprint::Fingerprint;
+use crate::shape::Shape;
 
 const NO_HEADER: &str = "if the file has no header, open it with `TableFormat::without_header`";
 
@@ -32,10 +33,7 @@ pub(super) fn read<T: DeserializeOwned>(
     fingerprint: &RefCell<Fingerprint>,
 ) -> Result<Vec<T>> {
     let shape = Shape::of::<T>();
-    let fields = match shape {
-        Shape::Struct(fields) if options.has_header => Some(fields),
-        _ => None,
-    };
+    let fields = shape.fields().filter(|_| options.has_header);
     let (declared, text) = declared_separator(text);
     let separator = options.separator.or(declared);
     let separator = separator.unwrap_or_else(|| layout::separator(text, fields, options.usual));
@@ -124,7 +122,7 @@ impl<'a> Grid<'a> {
         )
     }
 
-    /// Those below the header, without its repeats, which files that were joined have.
+    /// The lines below the header. Files that were joined repeat the header, and that is left out.
     fn lines(&self) -> impl Iterator<Item = Result<Line>> {
         let is_row = |line: &Line| {
             self.header.as_ref().is_none_or(|header| {
@@ -198,8 +196,9 @@ impl<'a> Grid<'a> {
     ) -> Result<T, Misfit> {
         let entry = |&(place, key)| {
             let text = line.cells.get(place).unwrap_or_default();
-            let cell =
-                Cell { content: Content::Text(text), notation: self.notations[place], fingerprint };
+            // A field that is renamed to "" matches a last column that has neither name nor value.
+            let notation = self.notations.get(place).copied().unwrap_or(Notation::new(None));
+            let cell = Cell { content: Content::Text(text), notation, fingerprint };
             let name = self.header.as_ref().and_then(|header| header.cells.get(place));
             Entry { key, column: Column::Delimited(place, name), cell }
         };

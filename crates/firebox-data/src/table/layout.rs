@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use csv::{ReaderBuilder, StringRecord, Trim};
 use firebox_core::{Context, Result};
 
-use super::shape::are_alike;
+use super::columns::are_alike;
 
 /// The header is among this many rows.
 pub(super) const FIRST_ROWS: usize = 100;
@@ -23,7 +23,7 @@ pub(super) struct Line {
 }
 
 impl Line {
-    /// Its cells up to the last that is not empty.
+    /// The number of its cells, up to the last that is not empty.
     pub(super) fn filled(&self) -> usize {
         self.cells.len() - self.cells.iter().rev().take_while(|cell| cell.is_empty()).count()
     }
@@ -31,11 +31,11 @@ impl Line {
 
 #[derive(Clone, Copy)]
 pub(super) enum Quotes {
-    /// They enclose cells, and the text has no padding around those.
+    /// Quotes enclose cells, and `quoting` has checked them and removed the spaces around them.
     Checked,
-    /// They may enclose cells.
+    /// Quotes enclose cells, in text that has not been checked.
     Unchecked,
-    /// They are text like any other.
+    /// Quotes are ordinary characters.
     Literal,
 }
 

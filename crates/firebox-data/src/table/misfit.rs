@@ -5,7 +5,7 @@ use std::{error, fmt};
 use firebox_core::internal::text::printable;
 use serde::de;
 
-/// A cell may hold a whole document.
+/// Limits on what a message quotes, since a cell may hold a whole document.
 const MOST_QUOTED: usize = 40;
 const MOST_LISTED: usize = 20;
 const MOST_TOLD: usize = 400;

@@ -1,17 +1,17 @@
 //! Files of rows as datasets of the user's type.
 //!
-//! `shape` asks the type how it wants a row. `delimited` and `records` find the rows in a file, and
-//! `cell` hands each to serde. It gives a field the kind of value that the field asks for, and
-//! hashes what it gave, so the fingerprint is of the rows and not of how the file spells them.
+//! `delimited` and `records` find the rows in a file, `columns` matches their columns to the type's
+//! fields, and `cell` hands each row to serde. It converts a cell to the type of its field and hashes
+//! the result. So the fingerprint depends on the values, and not on how the file writes them.
 
 mod cell;
+mod columns;
 mod delimited;
 mod layout;
 mod misfit;
 mod number;
 mod quoting;
 mod records;
-mod shape;
 
 use std::cell::RefCell;
 use std::fmt;
@@ -72,7 +72,14 @@ impl<T> Table<T> {
         &self.rows
     }
 
-    /// Makes something else of each row, once, such as its tokens. The fingerprint stays.
+    /// Converts every row now, for example to its tokens.
+    ///
+    /// The result keeps this table's fingerprint, so a checkpoint cannot tell that `change` has
+    /// changed. Name its settings with [`Loader::labelled`](crate::Loader::labelled).
+    ///
+    /// # Errors
+    ///
+    /// The first error of `change`, with the number of its row.
     pub fn map<U>(&self, mut change: impl FnMut(&T) -> Result<U, BoxError>) -> Result<Table<U>> {
         let rows = self.rows.iter().zip(1u64..);
         let rows = rows.map(|(row, number)| change(row).context(|| format!("row {number}")));
@@ -89,7 +96,8 @@ impl<T> Table<T> {
 }
 
 impl<T: Clone + Send + Sync + 'static> Table<T> {
-    /// The rows to train on, and a `share` of all that is held out. [`Split`] has other ways.
+    /// The rows to train on, and a `share` of all that is held out. It is short for
+    /// [`Split::plain`] and [`Split::hold_out`], and fails as that does.
     pub fn split(&self, share: f64, seed: u64) -> Result<(Subset<T>, Subset<T>)> {
         Split::plain(self.clone(), seed).hold_out(share)
     }
@@ -123,7 +131,7 @@ impl<T> fmt::Debug for Table<T> {
     }
 }
 
-/// Opens a [`Table`] whose file does not show how it is to be read.
+/// Opens a [`Table`] with settings that cannot be detected from its file.
 ///
 /// ```
 /// use firebox_data::TableFormat;
@@ -158,14 +166,19 @@ impl TableFormat {
         Self { separator: Some(separator), ..self }
     }
 
-    /// Whether `'.'` or `','` begins the fraction of a number. The other then parts thousands. By
-    /// default each column has to show it.
+    /// Whether `'.'` or `','` begins the fraction of a number. The other then separates
+    /// thousands. By default it is detected for each column, and an ambiguous number is an error.
     #[must_use]
     pub fn decimal(self, mark: char) -> Self {
         Self { decimal: Some(mark), ..self }
     }
 
     /// Like [`Table::open`], in this format.
+    ///
+    /// # Errors
+    ///
+    /// As [`Table::open`]. Also if the separator is a quote, a line end or not ASCII, or if the
+    /// decimal mark is neither `'.'` nor `','`.
     pub fn open<T: DeserializeOwned>(&self, path: impl AsRef<Path>) -> Result<Table<T>> {
         let path = path.as_ref();
         let text = || {
@@ -189,7 +202,7 @@ impl TableFormat {
         table.context(|| format!("cannot read {}", path.display()))
     }
 
-    /// Reads CSV or TSV that is in memory.
+    /// Like [`open`](Self::open), for CSV or TSV that is in memory.
     pub fn parse<T: DeserializeOwned>(&self, text: &[u8]) -> Result<Table<T>> {
         Table::read(|fingerprint| {
             delimited::read(&decode(text.into())?, self.options()?, fingerprint)
@@ -213,7 +226,7 @@ impl TableFormat {
     }
 }
 
-/// The text, with every kind of line end as a line feed.
+/// The text without byte order marks, and with every kind of line end as a line feed.
 fn decode(bytes: Vec<u8>) -> Result<String> {
     let mut text = match String::from_utf8(bytes) {
         Ok(text) => text,
@@ -227,6 +240,10 @@ fn decode(bytes: Vec<u8>) -> Result<String> {
     if text.contains('\r') {
         text = text.replace("\r\n", "\n");
         text = text.replace('\r', "\n");
+    }
+    // Files that were joined have a mark before each header, which would make that look like a row.
+    if text.contains("\n\u{feff}") {
+        text = text.replace("\n\u{feff}", "\n");
     }
     Ok(text)
 }

@@ -1,13 +1,13 @@
 //! Numbers as people write them.
 //!
-//! A cell is read twice, with a point and with a comma as its decimal mark. Mostly one reading fails
-//! or both agree. What remains is such as `1,234`, and there the column's other cells decide:
-//! `0,5` shows that its commas are decimal marks, and `1,234.5` that they part thousands. Without
-//! such a witness the cell is refused.
+//! A cell is read twice, with a point and with a comma as its decimal mark. Usually one reading
+//! fails or both agree. For a cell such as `1,234` they differ, and the column's other cells decide:
+//! `0,5` shows that its commas are decimal marks, and `1,234.5` that they separate thousands. If no
+//! cell shows either, the cell is refused.
 
 use super::misfit::{Misfit, quoted};
 
-/// What may part thousands under either decimal mark.
+/// What may separate thousands under either decimal mark.
 const SPACERS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '\u{2019}'];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,7 +33,7 @@ pub(super) struct Notation {
     /// For each mark, whether a cell has it before a fraction.
     begins_fraction: [bool; 2],
     parts_thousands: [bool; 2],
-    /// Whether `1.234` needs no witness to be a fraction.
+    /// Whether `1.234` is a fraction even if no other cell shows that.
     expects_points: bool,
 }
 
@@ -57,8 +57,8 @@ impl Notation {
         self.parts_thousands[mark.other() as usize] |= text.contains(mark.other().sign());
     }
 
-    /// Once all cells are observed. Decimal commas anywhere put `1.234` in doubt, and so do
-    /// semicolons, which spreadsheets write where commas are decimal marks.
+    /// Call it after all cells are observed. Decimal commas in any column make `1.234` ambiguous.
+    /// So do semicolons, which spreadsheets write where commas are decimal marks.
     pub(super) fn compare(columns: &mut [Self], separator: u8) {
         let any = |mark: Mark| columns.iter().any(|column| column.shows(mark));
         let expects_points = !any(Mark::Comma) && (separator != b';' || any(Mark::Point));

@@ -1,5 +1,5 @@
-//! What the `csv` crate lets pass: it takes a quote after a space for text, drops stray quotes, and
-//! lets one that is never closed swallow the rest of the file.
+//! Checks quotes before the `csv` crate sees them. That crate takes a quote after a space for text,
+//! drops stray quotes, and reads the rest of the file into a cell whose quote is never closed.
 
 use firebox_core::{Result, bail, ensure};
 

@@ -8,11 +8,12 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::cell::{Cell, Content};
+use super::columns::are_alike;
 use super::misfit::{Misfit, listed, quoted};
 use super::number::{Mark, Notation};
-use super::shape::{Shape, are_alike};
 use crate::fingerprint::Fingerprint;
 use crate::format::parquet_rows;
+use crate::shape::Shape;
 
 pub(super) fn json_lines<T: DeserializeOwned>(
     text: &str,

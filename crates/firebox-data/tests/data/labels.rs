@@ -9,6 +9,7 @@ fn labels_are_sorted_and_spelling_a_number_otherwise_changes_nothing() {
     assert!(["1e1", "2,000"].iter().all(|label| labels.index(label).is_err()));
     assert_eq!(labels.most_likely(&[0.0, 0.4, 0.4, 0.2, 0.0, 0.0]), Some("1.5"));
     assert_eq!(labels.most_likely(&[1.0]), None);
+    assert_eq!(labels.most_likely(&[f64::NAN; 6]), None);
 }
 
 #[test]

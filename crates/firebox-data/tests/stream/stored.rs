@@ -1,11 +1,18 @@
 //! Saved runs depend on the order and on the form of the position, so neither may ever change.
+//! A copy in the cache may change only with its version.
 
 use std::fs;
+use std::io::{Read, Write};
 
+use firebox_core::Record;
 use firebox_data::{DataStream, StreamLoader, Tokenizer};
 use firebox_engine::Source;
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use serde_json::Value;
 
-use crate::support::{at, corpus, fixture, resume, take};
+use crate::support::{all, assert_fails, at, corpus, fixture, folder_with, resume, take, write};
 
 fn loader() -> StreamLoader<String, Vec<String>> {
     let streams = [("rows.jsonl", 2.0), ("parts", 3.0)].map(|(name, weight)| {
@@ -45,4 +52,55 @@ fn a_position_of_version_1_resumes() {
     let (mut loader, saved) = (loader(), fs::read(fixture("position-1.cbor")).unwrap());
     resume(&mut loader, &saved, at(|at| (at.offset, at.taken) = (3, 3))).unwrap();
     assert_eq!(take(&mut loader, 5), BATCHES[3..]);
+}
+
+#[test]
+fn a_position_whose_counts_would_overflow_is_refused() {
+    let saved = Record::from_bytes(&fs::read(fixture("position-1.cbor")).unwrap()).unwrap();
+    let (first, shards) = ("/cursor/mix/0", saved.get::<Value>("shards").unwrap());
+    for count in [
+        "/counts/0/items".into(),
+        format!("{first}/0"),
+        format!("{first}/1/pack/input/corpus/window/pass"),
+    ] {
+        let mut progress: Value = saved.get("progress").unwrap();
+        *progress.pointer_mut(&count).unwrap() = u64::MAX.into();
+        let damaged = Record::new().with("version", &1).unwrap().with("shards", &shards).unwrap();
+        let damaged = damaged.with("progress", &progress).unwrap();
+        assert_fails(loader().state().unwrap().load(&damaged), &["a count is too large"]);
+    }
+}
+
+const COPIED: [&str; 3] = ["first", "across", "last"];
+
+/// Three blocks, which hold [`COPIED`] between blank lines.
+fn copy_of_version_1() -> Vec<u8> {
+    let (file, mut copy) = (fs::File::open(fixture("copy-1.firebox-unpacked.gz")), Vec::new());
+    GzDecoder::new(file.unwrap()).read_to_end(&mut copy).unwrap();
+    copy
+}
+
+#[test]
+fn a_copy_of_version_1_is_found_and_read() {
+    let folder = folder_with(&[]);
+    let (shard, cache) = (folder.path().join("a.txt"), folder.path().join("cache"));
+    // It only begins like gzip, so the records can come from nowhere but the copy.
+    write(&shard, [vec![0x1f, 0x8b], vec![0; 256 << 10]].concat());
+    write(cache.join("v1-40002-d5b3a061-0-0.firebox-unpacked"), copy_of_version_1());
+    assert_eq!(all(corpus(shard).cache(cache, 1 << 30)), COPIED);
+}
+
+#[test]
+fn a_copy_is_written_in_version_1() {
+    let folder = folder_with(&[]);
+    let (shard, cache) = (folder.path().join("a.txt.gz"), folder.path().join("cache"));
+    let blank = |lines| "\n".repeat(lines);
+    let content = format!("first\n{}across\n{}last\n", blank((128 << 10) - 9), blank(128 << 10));
+    // Without compression the shard is large enough to get a copy.
+    let mut packed = GzEncoder::new(Vec::new(), Compression::none());
+    packed.write_all(content.as_bytes()).unwrap();
+    fs::write(&shard, packed.finish().unwrap()).unwrap();
+    assert_eq!(all(corpus(shard).cache(&cache, 1 << 30)), COPIED);
+    let copy = fs::read_dir(cache).unwrap().next().unwrap().unwrap().path();
+    assert!(fs::read(copy).unwrap() == copy_of_version_1());
 }

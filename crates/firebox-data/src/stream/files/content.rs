@@ -22,7 +22,7 @@ pub(crate) type Content = Box<dyn BufRead + Send>;
 /// The columns to read from Parquet, or `None` for all.
 pub(crate) type Columns = Option<&'static [&'static str]>;
 
-/// For reading once, with no copy.
+/// Reads from the start, without the cache.
 pub(crate) fn from_start(shard: &Shard, columns: Columns) -> Result<Content> {
     shard.ensure_unchanged()?;
     if shard.format != Format::Parquet {
@@ -33,6 +33,7 @@ pub(crate) fn from_start(shard: &Shard, columns: Columns) -> Result<Content> {
     Ok(Box::new(BufReader::new(AsLines { rows, line: io::Cursor::default() })))
 }
 
+/// Seeks in a plain file. Anything else goes through an unpacked copy in the cache.
 pub(crate) fn from_offset(
     shard: &Arc<Shard>,
     columns: Columns,

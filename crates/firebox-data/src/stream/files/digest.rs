@@ -1,4 +1,4 @@
-//! What a record is, whatever its file made of it. Saved runs depend on every formula here.
+//! The hashes and the size of a record. Saved runs depend on every formula here.
 
 use firebox_core::{Error, Result};
 use serde::Serialize;
@@ -8,12 +8,13 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 /// About what a record takes in memory besides its values.
 const OVERHEAD: usize = 64;
 
-/// It is taken of the user's type, so it knows no spelling and no field that the job does not read.
+/// It is computed from the user's type, so neither the file's formatting nor unread fields affect it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Digest {
+    /// Of the values, their names and their order. It sorts shards, and shows that one has changed.
     pub(crate) hash: u64,
-    /// Of the values alone, in any order. A `HashSet` has another order in each process, and that
-    /// must not move a record across a split.
+    /// Of the values alone, in any order. It decides the side of a split, which must not depend on
+    /// the order of a `HashSet`.
     pub(crate) key: u64,
     /// About its bytes in memory.
     pub(crate) size: usize,
@@ -49,7 +50,7 @@ impl Digest {
     }
 }
 
-/// The hash of `word` after all that `hash` stands for.
+/// Extends `hash` by `word`.
 pub(crate) fn chain(hash: u64, word: u64) -> u64 {
     xxh3_64_with_seed(&word.to_le_bytes(), hash)
 }

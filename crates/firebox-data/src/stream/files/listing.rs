@@ -8,7 +8,7 @@ use firebox_core::{Context, Result, bail, ensure, warning};
 
 use super::shard::{Format, Shard, shown, stem};
 
-/// How much of a corpus is read to stamp its shards, and the least of each.
+/// The bytes that are read to stamp the shards: of all together, and the least of each.
 const SAMPLED_IN_ALL: u64 = 32 << 20;
 const SAMPLED_AT_LEAST: u64 = 16 << 10;
 

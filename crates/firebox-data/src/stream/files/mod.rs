@@ -3,9 +3,9 @@
 pub(super) mod cache;
 mod content;
 pub(super) mod digest;
-mod fields;
 mod lines;
 pub(super) mod listing;
+mod parse;
 pub(super) mod records;
 pub(super) mod shard;
 pub(super) mod unpacked;

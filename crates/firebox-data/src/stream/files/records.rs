@@ -1,32 +1,28 @@
 //! Reading the records of one shard, from any place in it.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use firebox_core::internal::panic::error_of_panic;
-use firebox_core::internal::text::printable;
-use firebox_core::{Context, Error, Result, ensure, warning};
+use firebox_core::{Context, Error, Result, warning};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::cache::Cache;
 use super::content::{self, Columns, Content};
 use super::digest::{Digest, chain};
-use super::fields::fields_of;
 use super::lines::Lines;
-use super::shard::{Format, NO_RECORD, Seen, Shard, Stamp};
+use super::parse::parse;
+use super::shard::{NO_RECORD, Seen, Shard, Stamp};
 use super::unpacked::Unpacker;
-
-/// serde quotes the value that it did not expect, which may be a whole book.
-const LONGEST_MESSAGE: usize = 200;
+use crate::shape::Shape;
 
 /// How the shards of a corpus are read.
 #[derive(Clone, Debug)]
 pub(crate) struct Options {
     pub(crate) columns: Columns,
+    /// The most bytes in a line.
     pub(crate) longest: usize,
+    /// Whether bad records are skipped.
     pub(crate) skips: bool,
     pub(crate) cache: Arc<Cache>,
     has_warned: Arc<AtomicBool>,
@@ -35,7 +31,8 @@ pub(crate) struct Options {
 impl Options {
     pub(crate) fn new<R: DeserializeOwned>() -> Self {
         let (cache, has_warned) = Default::default();
-        Self { columns: fields_of::<R>(), longest: 16 << 20, skips: false, cache, has_warned }
+        let columns = Shape::of::<R>().fields();
+        Self { columns, longest: 16 << 20, skips: false, cache, has_warned }
     }
 }
 
@@ -44,12 +41,19 @@ impl Options {
 pub(crate) struct Place {
     /// The good records before it.
     records: u64,
-    /// Of those records.
+    /// The chained hash of those records.
     digest: u64,
-    /// The file that `offset` and `line` hold for. Another with the same records may take its place.
+    /// The file in which `offset` and `line` are valid. In another file with the same records, such
+    /// as a recompressed one, the place is found by counting `records`.
     stamp: Option<Stamp>,
     offset: u64,
     line: u64,
+}
+
+impl Place {
+    pub(crate) fn largest_count(&self) -> u64 {
+        self.records.max(self.offset).max(self.line)
+    }
 }
 
 pub(crate) struct Record<R> {
@@ -88,7 +92,7 @@ impl<R: Serialize + DeserializeOwned> Records<R> {
         Ok(records)
     }
 
-    /// What the first `count` records of a shard show. It makes no copy.
+    /// Counts and hashes the first `count` records of a shard. It writes nothing to the cache.
     pub(crate) fn survey(shard: &Arc<Shard>, options: &Options, count: u64) -> Result<Seen> {
         let content = content::from_start(shard, options.columns);
         let mut records = Self::new(shard, options, content, Place::default())?;
@@ -172,65 +176,4 @@ impl<R: Serialize + DeserializeOwned> Records<R> {
         self.skipped += 1;
         Ok(())
     }
-}
-
-fn parse<R: Serialize + DeserializeOwned>(line: &[u8], format: Format) -> Result<(R, Digest)> {
-    let parse = || {
-        let value = match format {
-            Format::Text => {
-                let text = str::from_utf8(line).context(|| "it is not UTF-8")?;
-                ensure!(!text.contains('\0'), "it has a zero byte, so it is not UTF-8 text");
-                serde_json::from_value(Value::from_iter([("text", text)]))
-            }
-            Format::JsonLines | Format::Parquet => serde_json::from_slice(line)
-                .or_else(|_| serde_json::from_slice(&with_null_for_non_finite(line))),
-        };
-        let value = value.map_err(|error| explain(&error, line, format))?;
-        Digest::of(&value).map(|digest| (value, digest))
-    };
-    // The user's `Deserialize` runs here.
-    catch_unwind(AssertUnwindSafe(parse)).map_err(error_of_panic)?
-}
-
-/// Python writes `NaN` and `Infinity`, which JSON lacks. In a field that is not read they must not
-/// matter, and in one that is they are null, as in Parquet.
-fn with_null_for_non_finite(mut line: &[u8]) -> Vec<u8> {
-    let (mut json, mut is_in_string) = (Vec::with_capacity(line.len()), false);
-    while let [first, ..] = line {
-        let words = ["NaN", "Infinity", "-Infinity"].map(str::as_bytes);
-        if let Some(word) = words.iter().find(|word| !is_in_string && line.starts_with(word)) {
-            json.extend(b"null");
-            line = &line[word.len()..];
-            continue;
-        }
-        is_in_string ^= *first == b'"';
-        let (taken, rest) = line.split_at(line.len().min(if *first == b'\\' { 2 } else { 1 }));
-        json.extend(taken);
-        line = rest;
-    }
-    json
-}
-
-fn explain(error: &serde_json::Error, line: &[u8], format: Format) -> Error {
-    if let Err(cause) = str::from_utf8(line) {
-        return Error::new(cause).context("it is not UTF-8");
-    }
-    let (message, column) = (error.to_string(), error.column());
-    let mut message = printable(message.trim_end_matches(&format!(" at line 1 column {column}")));
-    if message.len() > LONGEST_MESSAGE {
-        let [start, end] = [LONGEST_MESSAGE / 2, message.len() - LONGEST_MESSAGE / 2];
-        let middle = message.floor_char_boundary(start)..message.floor_char_boundary(end);
-        message.replace_range(middle, "...");
-    }
-    let line = line.trim_ascii();
-    Error::new(match format {
-        Format::Text => format!("{message}; a line of text has only the field `text`"),
-        Format::Parquet => message,
-        Format::JsonLines if line.starts_with(b"{") && line.ends_with(b"}") => {
-            format!("{message} at column {column}")
-        }
-        Format::JsonLines => {
-            format!("{message} at column {column}; each line must be one whole JSON object")
-        }
-    })
 }

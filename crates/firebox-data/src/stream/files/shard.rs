@@ -44,15 +44,15 @@ pub(crate) struct Stamp {
     pub(crate) modified: Option<u64>,
 }
 
-/// What reading has shown. It depends on the records alone.
+/// How much of a shard has been read, and a hash of that. It depends on the records alone.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Seen {
     /// The digest of the first record, once that has been looked for.
     pub(crate) first: Option<u64>,
     pub(crate) records: u64,
-    /// Of those records.
+    /// The chained hash of those records.
     pub(crate) digest: u64,
-    /// Whether they are all that there are.
+    /// Whether the shard was read to its end.
     pub(crate) is_whole: bool,
 }
 
@@ -88,7 +88,7 @@ impl Shard {
         *self.lock()
     }
 
-    /// Keeps what `news` adds.
+    /// Keeps `news` if it reaches further into the shard than what is known.
     pub(crate) fn note(&self, news: Seen) {
         let mut seen = self.lock();
         let first = seen.first.or(news.first);

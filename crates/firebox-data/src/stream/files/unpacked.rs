@@ -3,9 +3,9 @@
 //! Neither gzip nor zstd can be entered in the middle. So while a shard is read, one thread unpacks
 //! the rest of it into a file of equal blocks, which a resume can enter anywhere.
 //!
-//! The copy is never trusted or waited for. Each block has a checksum, and a reader that finds its
-//! block missing or damaged unpacks the shard up to there itself. That is why a kill, a power cut or
-//! a removal cannot spoil anything. Of several processes, the one with the file's lock writes.
+//! Each block has a checksum. A reader whose block is missing or damaged does not wait, but unpacks
+//! the shard up to there itself. So a kill, a power cut or a removal costs time and never data. Of
+//! several processes, the one with the file's lock writes. `docs/streams.md` specifies the file.
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, Read, Seek, SeekFrom, Write};
@@ -21,7 +21,7 @@ use flate2::Crc;
 
 use super::cache::{Cache, claim};
 
-/// The content of every block but the last, which is shorter, if need be empty.
+/// The bytes of content in a block. The last block is always shorter, and may be empty.
 const BLOCK: usize = 128 << 10;
 /// The content's length and a checksum.
 const HEADER: usize = 8;

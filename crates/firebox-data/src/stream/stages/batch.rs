@@ -3,32 +3,15 @@
 use firebox_core::Result;
 use firebox_core::internal::probe::{Samples, is_replay};
 use firebox_engine::Position;
-use serde::{Deserialize, Serialize};
 
 use crate::share::Share;
-use crate::stream::cursor::Cursor;
+use crate::stream::cursor::Progress;
 use crate::stream::stage::{Input, Next, Origin};
-
-/// How far a stream has come, on all ranks together. It is saved.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Progress {
-    pub(crate) cursor: Cursor,
-    /// For each corpus, since the run began.
-    pub(crate) counts: Vec<Counts>,
-}
-
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Counts {
-    pub(crate) items: u64,
-    pub(crate) tokens: u64,
-    pub(crate) passes: u64,
-    pub(crate) skipped: u64,
-}
 
 /// A rank's slice of a batch.
 pub(crate) struct Slice<T> {
     pub(crate) batch: T,
-    /// A filler has none.
+    /// Which records the slice holds. A filler has none.
     pub(crate) samples: Samples,
 }
 

@@ -14,10 +14,10 @@ use crate::dataset::without_panic;
 use crate::stream::run::Run;
 use crate::stream::stage::{Input, Next, Stage, StallGuard, Tag};
 
-/// Enough to be worth a thread's waking.
+/// The largest chunk. It is enough work to be worth waking a thread for.
 const CHUNK_BYTES: usize = 64 << 10;
-/// Chunks begin as single items and grow by this part of each, so the first batch comes quickly and
-/// a stream of which little is taken reads little ahead.
+/// The first chunk is one item, and each is 1/`GROWTH` larger than the one before. So the first
+/// batch comes quickly, and a stream of which little is taken reads little ahead.
 const GROWTH: usize = 32;
 const CHUNKS_PER_WORKER: usize = 4;
 

@@ -1,6 +1,6 @@
 //! Several endless streams as one. Saved runs depend on this order.
 //!
-//! Nothing is drawn. The next item comes from the input that is furthest behind its share, by
+//! No random number is used. The next item comes from the input that is furthest behind its share, by
 //! Sainte-Laguë's rule for seats, so the shares hold in each batch and not only on average.
 
 use firebox_core::{Result, bail, ensure};

@@ -9,6 +9,12 @@ use crate::stream::cursor::Cursor;
 use crate::stream::stage::{Input, Next, Open, Opening, Stage, StallGuard, Tag, misfit};
 
 /// A sequence of tokens from one or more documents, which [`pack`](crate::DataStream::pack) makes.
+///
+/// ```
+/// let mut packed = firebox_data::Packed::default();
+/// (packed.tokens, packed.starts) = (vec![7, 0, 8, 9, 0, 5], vec![2, 5]);
+/// assert_eq!(Vec::from_iter(packed.documents()), [0..2, 2..5, 5..6]);
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Packed {

@@ -1,8 +1,8 @@
 //! The first stage: the records of a corpus, a window at a time. Saved runs depend on this order.
 //!
 //! A pass begins the shards in a random order, and keeps several of them open. A window takes equal
-//! amounts from those, and is then shuffled. Amounts are sizes of records, not of their lines, so the
-//! order knows nothing of spelling or compression.
+//! amounts from those, and is then shuffled. Amounts are sizes of records, not of their lines, so
+//! formatting and compression do not affect the order.
 //!
 //! The cursor says where the window began and how much of it is out. A resume reads that one window
 //! again, wherever it is in the corpus.
@@ -24,7 +24,7 @@ use crate::stream::stage::{Next, Opening, Origin, Stage, Tag, misfit};
 
 /// Without a shuffle, the window only says how much a resume reads again.
 const PLAIN_WINDOW: usize = 256 << 10;
-/// Each takes two file handles and a decoder.
+/// Each open shard takes file handles and a decoder.
 const MAX_OPEN_SHARDS: usize = 256;
 
 /// Which records of which shards are read, and in what order.
@@ -52,7 +52,7 @@ pub(crate) struct Side {
 
 impl Selection {
     fn has(&self, record: Digest) -> bool {
-        // With its depth, a second split by the same seed does not repeat the first.
+        // Hashing the depth keeps a second split with the same seed from repeating the first.
         (0..).zip(&self.sides).all(|(depth, side)| {
             let lot = chain(chain(side.seed, depth), record.key) >> 11;
             ((lot as f64) < side.fraction * (1u64 << 53) as f64) == side.is_held_out
@@ -75,7 +75,7 @@ pub(crate) struct Read<R> {
     /// The start of the next window. Until the first is filled, that is `start`.
     following: Arc<WindowStart>,
     /// The pass in which the latest record was given, or the stage was opened.
-    last_fruitful: u64,
+    last_pass_with_record: u64,
 }
 
 /// An open shard.
@@ -129,7 +129,7 @@ impl<R: Serialize + DeserializeOwned + Send> Read<R> {
             window: Vec::new(),
             given: 0,
             following: start.clone(),
-            last_fruitful: start.pass,
+            last_pass_with_record: start.pass,
             start,
         };
         if given > 0 {
@@ -154,7 +154,7 @@ impl<R: Serialize + DeserializeOwned + Send> Read<R> {
         };
         let permutation = Permutation::new(order.len() as u64, random("shards", 0).bits());
         let (mut room, width) = match selection.shuffle {
-            // Equally many in each turn, so that the last shards of a pass are not alone.
+            // 17 shards are read 9 at a time and not 16, which would leave the last one unmixed.
             Some(Shuffle { bytes, shards }) => {
                 (bytes, order.len().div_ceil(order.len().div_ceil(shards).max(1)))
             }
@@ -245,7 +245,7 @@ impl<R: Serialize + DeserializeOwned + Send> Stage<R> for Read<R> {
         self.run.ensure_going()?;
         loop {
             if let Some(Entry { value, shard, line, digest }) = self.window.pop() {
-                (self.given, self.last_fruitful) = (self.given + 1, self.start.pass);
+                (self.given, self.last_pass_with_record) = (self.given + 1, self.start.pass);
                 let shard = self.selection.shards[shard].clone();
                 let origin = Origin { source: self.source, shard, line, key: digest.key };
                 let (size, earlier_origins, tokens) = (digest.size, Vec::new(), Vec::new());
@@ -255,7 +255,7 @@ impl<R: Serialize + DeserializeOwned + Send> Stage<R> for Read<R> {
             if !self.repeats && self.following.pass > 0 {
                 return Ok(Next::End(self.cursor()));
             }
-            if self.following.pass > self.last_fruitful + 1 {
+            if self.following.pass > self.last_pass_with_record + 1 {
                 bail!("{}", self.emptiness());
             }
             self.fill()?;

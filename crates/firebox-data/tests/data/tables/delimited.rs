@@ -52,6 +52,13 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
 }
 
 #[test]
+fn joined_files_with_byte_order_marks_gain_no_row() {
+    let joined = "\u{feff}text,label\r\ngood,pos\r\n".repeat(2);
+    let row = ("good".to_owned(), "pos".to_owned());
+    assert_eq!(rows::<(String, String)>("a.csv", &joined), [row.clone(), row]);
+}
+
+#[test]
 fn a_packed_file_reads_like_a_plain_one() {
     let mut packed = GzEncoder::new(Vec::new(), flate2::Compression::fast());
     packed.write_all(CLEAN.as_bytes()).unwrap();

@@ -65,6 +65,17 @@ fn a_column_of_the_exact_name_wins() {
 }
 
 #[test]
+fn a_field_without_a_name_may_meet_an_empty_last_column() {
+    #[derive(Clone, Debug, PartialEq, Deserialize)]
+    struct Indexed {
+        #[serde(rename = "")]
+        index: Option<u8>,
+        label: u8,
+    }
+    assert_eq!(rows::<Indexed>("a.csv", "label,\n1,\n"), [Indexed { index: None, label: 1 }]);
+}
+
+#[test]
 fn a_type_may_refuse_other_columns() {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
