@@ -69,8 +69,8 @@ macro_rules! metric {
                 value.map(firebox_core::Value::from)
             }
 
-            $(fn element_names(&self) -> &[&str] {
-                &$names
+            $(fn element_names(&self) -> Vec<String> {
+                $names.map(String::from).into()
             })?
         });
     };

@@ -38,6 +38,9 @@ pub(crate) fn same_shape<T: Tensor>(batch: &Input<T>) -> Result<&[usize]> {
     Ok(predictions)
 }
 
+/// The [`dimensions`] of a batch of images.
+pub(crate) const IMAGES: [&str; 4] = ["N", "C", "H", "W"];
+
 /// Requires predictions and targets of one shape with the named dimensions, and returns it.
 pub(crate) fn dimensions<T: Tensor, const RANK: usize>(
     batch: &Input<T>,
@@ -133,8 +136,8 @@ pub(crate) fn labels(
     Ok(labels)
 }
 
-/// Whole numbers below `classes` wherever `is_counted` says so of their index. The rest are some
-/// such number too.
+/// Whole numbers below `classes` wherever `is_counted` says so of their index. Elsewhere the
+/// input may hold anything, and the result holds an arbitrary class.
 pub(crate) fn labels_where(
     role: &str,
     tensor: &HostTensor,
@@ -170,7 +173,7 @@ pub(crate) fn ids(role: &str, tensor: &HostTensor) -> Result<Vec<u64>> {
     exact.into_iter().enumerate().map(id).collect()
 }
 
-/// The labels of an integer tensor, unless one is bad. It does not stop to say which.
+/// The labels of an integer tensor, unless one is bad. It has no early exit, so it vectorises.
 fn all_below<E: Element + Into<i64>>(
     tensor: &HostTensor,
     end: u32,

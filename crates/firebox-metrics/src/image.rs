@@ -6,5 +6,3 @@ mod window;
 
 pub use self::psnr::Psnr;
 pub use self::ssim::{MsSsim, Ssim};
-
-const IMAGES: [&str; 4] = ["N", "C", "H", "W"];

@@ -104,7 +104,8 @@ impl<T: Tensor> Input<T> {
         self.push(Part::Count(count))
     }
 
-    /// Appends a tensor of the device. An empty one is replaced, since devices dislike those.
+    /// Appends a tensor of the device. An empty one becomes a host tensor, since not every device
+    /// can read those.
     pub(crate) fn with_device(self, tensor: T) -> Self {
         if tensor.shape().contains(&0)
             && let Ok(empty) = HostTensor::from_bytes(tensor.dtype(), tensor.shape(), [])

@@ -3,7 +3,7 @@
 
 use crate::rows::Rows;
 
-/// So many rows stay in the cache while others pass by them.
+/// Loops over all pairs take this many rows at a time, which stay in the processor's cache.
 pub(crate) const TILE: usize = 32;
 
 pub(crate) fn dot(x: &[f64], y: &[f64]) -> f64 {

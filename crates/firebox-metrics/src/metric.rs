@@ -63,8 +63,8 @@ pub trait Metric: Clone + Persist {
     ///
     /// An engine then publishes each number on its own, as `<name>/<element's name>`. In such a list a
     /// NaN stands for a number that has no value.
-    fn element_names(&self) -> &[&str] {
-        &[]
+    fn element_names(&self) -> Vec<String> {
+        Vec::new()
     }
 
     /// Checks the settings, once, before the first batch.

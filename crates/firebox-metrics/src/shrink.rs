@@ -13,7 +13,7 @@ fn at_hand<B: Backend>(backend: &B, batch: &Batch<B>) -> Result<Option<HostTenso
     (backend.is_cpu() || !batch.is_on_device(0)).then(|| batch.read(backend, 0)).transpose()
 }
 
-/// How a reduction tells of scores that are NaN or infinite.
+/// How a reduction reports scores that are NaN or infinite.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Flaws {
     /// By their number.
@@ -94,7 +94,8 @@ pub(crate) fn target_ranks<B: Backend>(
     Ok(from_host([ranks, flaws.of(&host, &scores, &targets, axis)?]))
 }
 
-/// `[the log-softmax of the target]`. Logits are so large that even a CPU backend keeps them.
+/// `[the log-softmax of the target]`. Even a CPU backend computes it, since logits are too large to
+/// copy.
 pub(crate) fn log_likelihoods<B: Backend>(
     backend: &B,
     batch: &Batch<B>,

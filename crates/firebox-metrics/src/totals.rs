@@ -58,7 +58,8 @@ impl<T: Totals + Clone> Totals for Vec<T> {
     }
 }
 
-/// One entry for each label that has occurred. If one entry fails to merge, the first must.
+/// One entry for each label that has occurred. A failure at a later entry would leave earlier ones
+/// merged, so the caller must first check that all fit.
 impl<T: Totals> Totals for BTreeMap<u64, T> {
     fn merge(&mut self, other: &Self) -> Result<()> {
         other.iter().try_for_each(|(&label, theirs)| self.entry(label).or_default().merge(theirs))
@@ -106,7 +107,7 @@ pub(crate) fn quotient(numerator: f64, denominator: f64) -> f64 {
     if denominator == 0.0 { f64::NAN } else { numerator / denominator }
 }
 
-/// The value, unless it is NaN, for which there is the reason `why`.
+/// The value, or for a NaN the error `Undefined` with the reason `why`.
 pub(crate) fn defined(value: f64, why: &str) -> Result<f64> {
     require!(!value.is_nan(), Undefined, "{why}");
     Ok(value)

@@ -95,7 +95,7 @@ impl<M: Metric> Metric for RunningAverage<M> {
         "running_average"
     }
 
-    fn element_names(&self) -> &[&str] {
+    fn element_names(&self) -> Vec<String> {
         self.source.element_names()
     }
 

@@ -1,8 +1,8 @@
 use firebox_core::{Backend, Result, Value};
 use serde::{Deserialize, Serialize};
 
-use super::task::Kind;
-use super::{Task, with_task};
+use super::macros::with_task;
+use super::task::{Kind, Task};
 use crate::builtin::builtin;
 use crate::error::require;
 use crate::totals::counts::Share;

@@ -3,9 +3,9 @@
 use firebox_core::{Result, Value};
 use serde::{Deserialize, Serialize};
 
+use super::macros::{classifier, with_average};
 use super::scores::{Column, Columns};
-use super::task::Kind;
-use super::{Average, Task, classifier, with_average};
+use super::task::{Average, Kind, Task};
 use crate::Input;
 use crate::error::require;
 use crate::totals::sums::Sum;
@@ -92,7 +92,8 @@ area! {
     /// The area under the ROC curve: how often a positive outscores a negative, a tie being a half.
     ///
     /// A class that is never the target is NaN under [`Average::PerClass`], makes
-    /// [`Average::Macro`] undefined unless it is the ignored one, and has no weight under [`Average::Weighted`].
+    /// [`Average::Macro`] undefined unless it is the ignored one, and has no weight under
+    /// [`Average::Weighted`].
     RocAuc, "roc_auc", roc_auc
 }
 

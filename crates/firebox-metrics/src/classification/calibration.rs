@@ -1,7 +1,8 @@
 use firebox_core::{Backend, Result, Value};
 use serde::{Deserialize, Serialize};
 
-use super::{Task, with_task};
+use super::macros::with_task;
+use super::task::Task;
 use crate::builtin::builtin;
 use crate::check::{self, IGNORED};
 use crate::error::require;

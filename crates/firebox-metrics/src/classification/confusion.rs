@@ -4,8 +4,8 @@ use firebox_core::{Result, Value};
 use serde::{Deserialize, Serialize};
 
 use super::counts::{Class, Tally};
-use super::task::Kind;
-use super::{Task, classifier};
+use super::macros::classifier;
+use super::task::{Kind, Task};
 use crate::error::require;
 use crate::totals::{fit, merge_fields, ratio, require_samples};
 use crate::{Input, check};
@@ -13,7 +13,7 @@ use crate::{Input, check};
 /// The table of so many classes takes 512 MiB.
 const MAX_CLASSES: usize = 8192;
 
-/// A row for each target and a column for each prediction, from the first counted position on.
+/// A row for each target and a column for each prediction. It is empty until a position is counted.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(try_from = "Vec<Vec<u64>>")]
 struct Table(Vec<Vec<u64>>);

@@ -34,7 +34,7 @@ impl Class {
     }
 }
 
-/// An entry for each class, from the first counted position on.
+/// An entry for each class. It is empty until a position is counted.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Classes(pub(crate) Vec<Class>);
 

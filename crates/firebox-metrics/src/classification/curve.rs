@@ -3,9 +3,9 @@
 use firebox_core::{Result, Value};
 use serde::{Deserialize, Serialize};
 
+use super::macros::classifier;
 use super::scores::{Column, Columns};
-use super::task::Kind;
-use super::{Task, classifier};
+use super::task::{Kind, Task};
 use crate::Input;
 use crate::error::require;
 use crate::totals::require_samples;
@@ -17,6 +17,16 @@ classifier! {
     /// After the row `[0, 0, inf]` it has one for each distinct score, from the highest down, at which
     /// that score and all above it are positive. It is undefined with only one class. Every score is
     /// read and kept, in 8 bytes.
+    ///
+    /// ```
+    /// use firebox_core::Host;
+    /// use firebox_metrics::{Meter, RocCurve};
+    ///
+    /// let mut roc = Meter::new(Host::new(), RocCurve::new())?;
+    /// roc.update((vec![0.75, 0.25], vec![1, 0]))?;
+    /// assert_eq!(roc.compute()?.as_rows().unwrap()[1], [0.0, 1.0, 0.75]);
+    /// # Ok::<(), firebox_core::Error>(())
+    /// ```
     RocCurve(Settings, Columns), "roc_curve",
     validate: Settings::validate,
     reduce: keep_scores,

@@ -4,8 +4,8 @@ use firebox_core::{Result, Value};
 use serde::{Deserialize, Serialize};
 
 use super::counts::{Class, Classes};
-use super::task::Kind;
-use super::{Average, Task, classifier, with_average};
+use super::macros::{classifier, with_average};
+use super::task::{Average, Kind, Task};
 use crate::totals::ratio;
 use crate::{Input, check};
 

@@ -62,7 +62,7 @@ impl Column {
     }
 }
 
-/// A column for each class, from the first counted position on. A binary task has one.
+/// A column for each class, or one for a binary task. It is empty until a position is counted.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Columns(pub(super) Vec<Column>);
 

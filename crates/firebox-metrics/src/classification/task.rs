@@ -220,7 +220,7 @@ impl Task {
         check::labels("targets", batch.tensor(index)?, classes, self.ignore_index)
     }
 
-    /// The checked decisions in what [`reduce`](Self::reduce) left of a batch.
+    /// The checked predictions and targets of a batch that has been through [`reduce`](Self::reduce).
     pub(crate) fn decide(&self, batch: &Input) -> Result<Decisions> {
         let predictions = batch.tensor(0)?;
         if batch.part_count() > 2 {

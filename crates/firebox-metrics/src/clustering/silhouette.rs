@@ -16,6 +16,17 @@ metric! {
     ///
     /// It compares all pairs, one at a time. So every feature is kept, in 8 bytes, and a value takes
     /// time in proportion to `N² D`.
+    ///
+    /// ```
+    /// use firebox_core::{Host, HostTensor, Value};
+    /// use firebox_metrics::{Meter, Silhouette};
+    ///
+    /// let mut silhouette = Meter::new(Host::new(), Silhouette::new())?;
+    /// let points = HostTensor::new([4, 1], vec![0.0, 0.0, 5.0, 5.0])?;
+    /// silhouette.update((points, vec![3, 3, 8, 8]))?;
+    /// assert_eq!(silhouette.compute()?, Value::Scalar(1.0));
+    /// # Ok::<(), firebox_core::Error>(())
+    /// ```
     Silhouette, "silhouette",
     input: Points,
     terms: |points| points,

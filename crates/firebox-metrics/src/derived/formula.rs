@@ -46,9 +46,9 @@ pub struct Zip<L, R> {
     pub(super) name: String,
     pub(super) left: L,
     pub(super) right: R,
-    /// Has the totals of `right` and tries each batch first, so that `left` never counts one that
-    /// `right` goes on to refuse. Copying either side for each batch would cost more.
-    pub(super) taster: R,
+    /// A copy of `right` that gets each batch first, so that `left` never counts a batch that
+    /// `right` then refuses. Copying either side for each batch would cost more.
+    pub(super) trial: R,
     pub(super) formula: Arc<dyn Fn(f64, f64) -> f64 + Send + Sync>,
 }
 
@@ -59,7 +59,7 @@ impl<L: Clone, R: Clone> Zip<L, R> {
         right: R,
         formula: impl Fn(f64, f64) -> f64 + Send + Sync + 'static,
     ) -> Self {
-        Self { name, left, taster: right.clone(), right, formula: Arc::new(formula) }
+        Self { name, left, trial: right.clone(), right, formula: Arc::new(formula) }
     }
 
     /// Changes the totals of both sides, or of neither if `change` fails.
@@ -69,7 +69,7 @@ impl<L: Clone, R: Clone> Zip<L, R> {
     ) -> Result<()> {
         let (mut left, mut right) = (self.left.clone(), self.right.clone());
         change(&mut left, &mut right)?;
-        (self.left, self.taster, self.right) = (left, right.clone(), right);
+        (self.left, self.trial, self.right) = (left, right.clone(), right);
         Ok(())
     }
 }

@@ -11,8 +11,8 @@ impl<M: Metric> Metric for Derived<M> {
         self.source.name()
     }
 
-    fn element_names(&self) -> &[&str] {
-        if self.is_elementwise { self.source.element_names() } else { &[] }
+    fn element_names(&self) -> Vec<String> {
+        if self.is_elementwise { self.source.element_names() } else { Vec::new() }
     }
 
     fn validate(&self) -> Result<()> {
@@ -59,9 +59,9 @@ impl<L: Metric, R: Metric> Metric for Zip<L, R> {
         &self.name
     }
 
-    fn element_names(&self) -> &[&str] {
+    fn element_names(&self) -> Vec<String> {
         let names = self.left.element_names();
-        if names == self.right.element_names() { names } else { &[] }
+        if names == self.right.element_names() { names } else { Vec::new() }
     }
 
     fn validate(&self) -> Result<()> {
@@ -77,8 +77,8 @@ impl<L: Metric, R: Metric> Metric for Zip<L, R> {
     fn accumulate(&mut self, batch: &Input) -> Result<()> {
         let split = batch.count(0)?.saturating_add(1);
         let (left, right) = (batch.slice(1..split), batch.slice(split..batch.part_count()));
-        self.taster.accumulate(&right)?;
-        self.left.accumulate(&left).inspect_err(|_| self.taster = self.right.clone())?;
+        self.trial.accumulate(&right)?;
+        self.left.accumulate(&left).inspect_err(|_| self.trial = self.right.clone())?;
         self.right.accumulate(&right)
     }
 
@@ -93,7 +93,7 @@ impl<L: Metric, R: Metric> Metric for Zip<L, R> {
     fn reset(&mut self) {
         self.left.reset();
         self.right.reset();
-        self.taster.reset();
+        self.trial.reset();
     }
 }
 

@@ -1,7 +1,7 @@
 //! The input of detection: a different number of boxes for each image.
 //!
-//! A list of images becomes its length and then the tensors of each image in turn, so they wait and
-//! are read like those of any other batch.
+//! In an `Input`, a list of images is its length followed by the tensors of each image. So a `Meter`
+//! queues and reads them like those of any other batch.
 
 use firebox_core::{HostTensor, Result, Tensor};
 
@@ -29,7 +29,7 @@ impl<T: Tensor> Detections<T> {
         Self(Input::new((boxes, labels, scores)))
     }
 
-    /// Nothing, which not every backend has a tensor for.
+    /// An image without detections. Use this, since not every backend has empty tensors.
     pub fn none() -> Self {
         let empty = || Input::host(Vec::<f32>::new());
         Self::new(empty(), empty(), empty())

@@ -1,4 +1,4 @@
-//! Gives the true boxes of one image and class to its detections.
+//! Matches the detections of one image and class to its true boxes.
 //!
 //! COCO does that 40 times: for 4 ranges of area, each at 10 thresholds of overlap. Here each of these
 //! rules is a bit, so the overlaps are computed once, and a detection that is near no true box, as
@@ -28,7 +28,8 @@ pub(super) fn rule(area: usize, threshold: usize) -> u64 {
     1 << (area * THRESHOLDS.len() + threshold)
 }
 
-/// What is kept of a detection. Under a rule that has it in neither set, it is not counted.
+/// What is kept of a detection. `hits` and `misses` have a bit for each rule. Under a rule that is
+/// in neither, the detection is not counted.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(from = "Saved", into = "Saved")]
 pub(super) struct Outcome {
@@ -97,7 +98,7 @@ fn take(near: &mut [(f64, usize)], objects: &[Labelled<bool>], taken: &mut [u64]
                 let rules = (rule(area, reached) - rule(area, 0)) & !matches & !taken[at];
                 matches |= rules;
                 hits |= if wanted { rules } else { 0 };
-                // A crowd stays free.
+                // A crowd can match any number of detections.
                 taken[at] |= if objects[at].extra { 0 } else { rules };
             }
         }

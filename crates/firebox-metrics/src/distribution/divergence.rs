@@ -8,6 +8,18 @@ use crate::totals::sums::SampleMean;
 metric! {
     /// The mean of `KL(target || prediction)`, in nats, over the positions of `(predictions,
     /// targets)`. Both are logits `[N, C, ...]`.
+    ///
+    /// ```
+    /// use firebox_core::{Host, HostTensor};
+    /// use firebox_metrics::{KlDivergence, Meter};
+    ///
+    /// let uniform = HostTensor::new([1, 2], vec![0.0, 0.0])?;
+    /// let certain = HostTensor::new([1, 2], vec![50.0, 0.0])?;
+    /// let mut kl = Meter::new(Host::new(), KlDivergence::new())?;
+    /// kl.update((uniform, certain))?;
+    /// assert_eq!(format!("{:.3}", kl.compute()?), "0.693");
+    /// # Ok::<(), firebox_core::Error>(())
+    /// ```
     KlDivergence, "kl_divergence",
     input: LogitPairs,
     terms: |[predictions, targets]| zip(targets.iter(), predictions.iter()).map(kl),

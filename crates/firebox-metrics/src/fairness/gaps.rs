@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::builtin::{builtin, declare};
 use crate::classification::counts::Tally;
-use crate::classification::task::{Decisions, Kind};
-use crate::classification::{Task, with_task};
+use crate::classification::macros::with_task;
+use crate::classification::task::{Decisions, Kind, Task};
 use crate::error::require;
 use crate::totals::counts::Share;
 use crate::totals::{fit, require_samples};
@@ -26,7 +26,8 @@ macro_rules! gap {
             $(#[$docs])*
             ///
             /// It takes `(predictions, targets, groups)`: those of its [`Task`], and each sample's
-            /// group, `[N]`. Groups without samples are left out, and it is undefined if one is left.
+            /// group, `[N]`. Groups without samples are left out, and it is undefined if only one
+            /// has samples.
             $type(Vec<$totals>, Settings)
         }
 
@@ -67,6 +68,17 @@ macro_rules! gap {
 gap! {
     /// The highest [`SelectionRate`](crate::SelectionRate) among the groups minus the lowest, for the
     /// class or label where that gap is widest.
+    ///
+    /// ```
+    /// use firebox_core::{Host, Value};
+    /// use firebox_metrics::{DemographicParityDifference, Meter, Task};
+    ///
+    /// let parity = DemographicParityDifference::new(2).task(Task::binary());
+    /// let mut parity = Meter::new(Host::new(), parity)?;
+    /// parity.update((vec![0.9, 0.8, 0.7, 0.1], vec![1, 0, 1, 0], vec![0, 0, 1, 1]))?;
+    /// assert_eq!(parity.compute()?, Value::Scalar(0.5));
+    /// # Ok::<(), firebox_core::Error>(())
+    /// ```
     DemographicParityDifference(Tally), "demographic_parity_difference",
     count: count_selections,
     rates: |tally| tally.selection_rates().unwrap_or_default(),
@@ -82,7 +94,8 @@ fn count_selections(
         if let Kind::Multilabel(labels) = task.kind() { labels } else { decisions.classes()? };
     check::count("groups times classes", groups.saturating_mul(classes), MAX_COUNTS)?;
     fit(tallies, *groups)?;
-    // Every group gets its classes at once, so a batch or a merge with others fails at the first.
+    // All groups get their classes now. A batch or a merge with another number of classes then
+    // fails at the first group, before any total has changed.
     tallies.iter_mut().try_for_each(|tally| tally.count(task, decisions, 0..0))?;
     samples
         .each()
@@ -134,7 +147,7 @@ impl Settings {
         check::count("groups", self.groups, MAX_GROUPS)
     }
 
-    /// What the task leaves of the batch, and then the groups.
+    /// The batch as the task reduces it, followed by the groups.
     fn reduce<B: Backend>(
         &self,
         backend: &B,

@@ -3,7 +3,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::Input;
 use crate::classification::counts::Tally;
-use crate::classification::{Task, classifier};
+use crate::classification::macros::classifier;
+use crate::classification::task::Task;
 
 classifier! {
     /// For each class or label, the share of samples that are predicted as it. A binary task gives

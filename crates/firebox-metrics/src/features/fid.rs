@@ -20,6 +20,18 @@ metric! {
     ///
     /// With the features of an Inception network, which firebox does not ship, this is the FID. It
     /// keeps two `D × D` matrices, which may be singular, and a value takes time in proportion to `D³`.
+    ///
+    /// ```
+    /// use firebox_core::{Host, HostTensor};
+    /// use firebox_metrics::{Fid, Meter};
+    ///
+    /// let generated = HostTensor::new([2, 1], vec![0.0, 2.0])?;
+    /// let real = HostTensor::new([2, 1], vec![3.0, 5.0])?;
+    /// let mut fid = Meter::new(Host::new(), Fid::new(1))?;
+    /// fid.update((generated, real))?;
+    /// assert_eq!(format!("{:.3}", fid.compute()?), "9.000");
+    /// # Ok::<(), firebox_core::Error>(())
+    /// ```
     Fid, "fid",
     settings: Width,
     input: RowPairs,

@@ -1,10 +1,10 @@
 use firebox_core::{Backend, Distance, Result, Value};
 use serde::{Deserialize, Serialize};
 
-use super::IMAGES;
 use crate::builtin::builtin;
+use crate::check::{self, IMAGES};
 use crate::totals::sums::SampleMean;
-use crate::{Input, check, shrink};
+use crate::{Input, shrink};
 
 /// The mean of each image's peak signal-to-noise ratio, in decibels, for `(predictions, targets)`
 /// of shape `[N, C, H, W]`. One identical pair makes it infinite.

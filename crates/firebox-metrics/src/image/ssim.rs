@@ -1,13 +1,13 @@
 use firebox_core::{Result, Tensor};
 use serde::{Deserialize, Serialize};
 
-use super::IMAGES;
 use super::window::{Planes, Window};
+use crate::Input;
 use crate::builtin::{Settings, metric};
+use crate::check::{self, IMAGES};
 use crate::error::require;
 use crate::readers::Reader;
 use crate::totals::sums::SampleMean;
-use crate::{Input, check};
 
 /// No image has a side that could be halved more often.
 const MAX_SCALES: usize = 32;
@@ -135,7 +135,8 @@ macro_rules! with_window {
                 self
             }
 
-            /// The shares of the range that steady the two quotients. The defaults are 0.01 and 0.03.
+            /// The constants, as shares of the range, that keep the two denominators from 0. The
+            /// defaults are 0.01 and 0.03.
             #[must_use]
             pub fn constants(mut self, k1: f64, k2: f64) -> Self {
                 (self.$($window).+.k1, self.$($window).+.k2) = (k1, k2);

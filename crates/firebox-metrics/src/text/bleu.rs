@@ -1,7 +1,7 @@
 use firebox_core::{Result, Value};
 use serde::{Deserialize, Serialize};
 
-use super::{clipped_matches, ngram_count, samples, words};
+use super::words::{clipped_matches, ngram_count, samples, words};
 use crate::builtin::builtin;
 use crate::totals::{fit, merge_fields, ratio, require_samples};
 use crate::{Input, check};

@@ -1,7 +1,7 @@
 use firebox_core::{Result, Value};
 use serde::{Deserialize, Serialize};
 
-use super::{samples, words};
+use super::words::{samples, words};
 use crate::Input;
 use crate::builtin::{builtin, declare};
 use crate::error::require;

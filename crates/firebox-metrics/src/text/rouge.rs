@@ -1,7 +1,7 @@
 use firebox_core::{Result, Value};
 use serde::{Deserialize, Serialize};
 
-use super::{clipped_matches, ngram_count, samples, words};
+use super::words::{clipped_matches, ngram_count, samples, words};
 use crate::builtin::{builtin, declare};
 use crate::totals::sums::SampleMean;
 use crate::totals::{merge_fields, ratio};

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Totals, Update, require_samples, same_width};
 use crate::rows::Rows;
 
-/// Something of each sample.
+/// One term for each sample.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Kept<T>(Vec<T>);
 
