@@ -1,6 +1,6 @@
 use std::fmt;
 
-use firebox_core::{Backend, Error, Persist, Record, Result, Value, warning};
+use firebox_core::{Backend, BoxError, Error, Persist, Record, Result, Value, warning};
 use firebox_dist::Communicator;
 use firebox_engine::{Attachment, Cx, Metrics, Outcome, Stage, Start};
 use firebox_events::{
@@ -8,8 +8,9 @@ use firebox_events::{
 };
 use firebox_metrics::{ErrorKind, Input, IntoInput, Meter, Metric, RunningAverage};
 
-use crate::Select;
 use crate::ending::ends_in_first_epoch;
+
+type Pick<B, O> = Box<dyn FnMut(&O) -> Result<Input<<B as Backend>::Tensor>, BoxError>>;
 
 /// Feeds each output `O` of the step to a metric `M`, and publishes its value under a name.
 ///
@@ -45,8 +46,8 @@ pub struct Measure<B: Backend, M, O> {
     name: String,
     span: Span,
     metric: M,
-    pick: Select<B, O>,
-    /// There is none until an engine gives its backend.
+    pick: Pick<B, O>,
+    /// `None` until the engine binds it to a backend.
     totals: Option<Totals<B, M>>,
     /// Whether a batch has come since a per-batch or running value was published.
     is_stale: bool,
@@ -68,7 +69,30 @@ impl<B: Backend, M: Metric, O> Measure<B, M, O> {
     pub fn per_epoch<I: IntoInput<B::Tensor, Via>, Via>(
         name: impl Into<String>,
         metric: M,
-        pick: impl FnMut(&O) -> I + 'static,
+        mut pick: impl FnMut(&O) -> I + 'static,
+    ) -> Self {
+        Self::try_per_epoch(name, metric, move |output: &O| Ok(pick(output)))
+    }
+
+    /// Like [`per_epoch`](Self::per_epoch), for a `pick` that can fail. Its error ends the run.
+    ///
+    /// ```
+    /// use firebox_core::Host;
+    /// use firebox_engine::{Engine, Limit};
+    /// use firebox_handlers::Measure;
+    /// use firebox_metrics::Mean;
+    ///
+    /// let mut engine = Engine::new(Host::new(), (), |_, answer: &&str| Ok(answer.to_string()));
+    /// let parse = |answer: &String| Ok(answer.parse::<f64>()?);
+    /// engine.attach(Measure::try_per_epoch("answer", Mean::new(), parse))?;
+    /// engine.run(["1", "2"], Limit::epochs(1))?;
+    /// assert_eq!(engine.state().metrics().scalar("answer"), Some(1.5));
+    /// # Ok::<(), firebox_core::Error>(())
+    /// ```
+    pub fn try_per_epoch<I: IntoInput<B::Tensor, Via>, Via>(
+        name: impl Into<String>,
+        metric: M,
+        pick: impl FnMut(&O) -> Result<I, BoxError> + 'static,
     ) -> Self {
         Self::new(name.into(), Span::Epoch, metric, pick)
     }
@@ -77,7 +101,16 @@ impl<B: Backend, M: Metric, O> Measure<B, M, O> {
     pub fn per_batch<I: IntoInput<B::Tensor, Via>, Via>(
         name: impl Into<String>,
         metric: M,
-        pick: impl FnMut(&O) -> I + 'static,
+        mut pick: impl FnMut(&O) -> I + 'static,
+    ) -> Self {
+        Self::try_per_batch(name, metric, move |output: &O| Ok(pick(output)))
+    }
+
+    /// Like [`per_batch`](Self::per_batch), for a `pick` that can fail. Its error ends the run.
+    pub fn try_per_batch<I: IntoInput<B::Tensor, Via>, Via>(
+        name: impl Into<String>,
+        metric: M,
+        pick: impl FnMut(&O) -> Result<I, BoxError> + 'static,
     ) -> Self {
         Self::new(name.into(), Span::Batch, metric, pick)
     }
@@ -86,9 +119,9 @@ impl<B: Backend, M: Metric, O> Measure<B, M, O> {
         name: String,
         span: Span,
         metric: M,
-        mut pick: impl FnMut(&O) -> I + 'static,
+        mut pick: impl FnMut(&O) -> Result<I, BoxError> + 'static,
     ) -> Self {
-        let pick = Box::new(move |output: &O| Input::new(pick(output)));
+        let pick = Box::new(move |output: &O| Ok(Input::new(pick(output)?)));
         Self { name, span, metric, pick, totals: None, is_stale: false, warns: false }
     }
 
@@ -109,7 +142,7 @@ impl<B: Backend, M: Metric, O> Measure<B, M, O> {
         self.is_stale = self.span != Span::Epoch;
         self.forget(Span::Batch)?;
         let Some(input) = output.map(&mut self.pick) else { return Ok(()) };
-        self.meter()?.update(input)
+        self.meter()?.update(input?)
     }
 
     /// The value over all ranks. This rank's totals stay its own, so nothing is merged twice.
@@ -165,7 +198,16 @@ impl<B: Backend, M: Metric, O> Measure<B, RunningAverage<M>, O> {
     pub fn running<I: IntoInput<B::Tensor, Via>, Via>(
         name: impl Into<String>,
         metric: M,
-        pick: impl FnMut(&O) -> I + 'static,
+        mut pick: impl FnMut(&O) -> I + 'static,
+    ) -> Self {
+        Self::try_running(name, metric, move |output: &O| Ok(pick(output)))
+    }
+
+    /// Like [`running`](Self::running), for a `pick` that can fail. Its error ends the run.
+    pub fn try_running<I: IntoInput<B::Tensor, Via>, Via>(
+        name: impl Into<String>,
+        metric: M,
+        pick: impl FnMut(&O) -> Result<I, BoxError> + 'static,
     ) -> Self {
         Self::new(name.into(), Span::Run, RunningAverage::of(metric), pick)
     }

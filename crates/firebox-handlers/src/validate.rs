@@ -1,6 +1,6 @@
 use std::fmt;
 
-use firebox_core::{Backend, BoxError, Error, Persist, Record, Result, ensure, warning};
+use firebox_core::{Backend, BoxError, Error, Model, Persist, Record, Result, ensure, warning};
 use firebox_engine::internal::{
     all_gather, announce_metrics, describe_batches, describe_items, evaluate_on, set_metrics_basis,
 };
@@ -8,6 +8,7 @@ use firebox_engine::{Attachment, Cx, Data, Engine, IntoData, Limit, Outcome, Sta
 use firebox_events::{
     COMPLETED, EPOCH_COMPLETED, Event, ITERATION_COMPLETED, STARTED, Trigger, UPDATE_COMPLETED,
 };
+use firebox_learner::Learner;
 
 use crate::ending::ends_training;
 
@@ -42,14 +43,14 @@ type Derive<U, V> = Box<dyn FnMut(&U) -> Result<V, BoxError>>;
 /// ```
 pub struct Validate<B, U, V, T: 'static, O> {
     evaluator: Engine<'static, B, V, T, O>,
-    /// Until the evaluator's first run takes it.
+    /// `None` once the evaluator's first run has taken it.
     data: Option<Data<'static, T>>,
     derive: Derive<U, V>,
     name: String,
     trigger: Trigger,
     validates_at_end: bool,
     limit: Limit,
-    /// Describes the items that a validation sees.
+    /// Describes the items that a validation sees. Scores are comparable only on the same basis.
     basis: String,
     history: History,
     is_restored: bool,
@@ -79,6 +80,37 @@ impl Persist for History {
             point: record.get("point").unwrap_or(None),
         };
         Ok(())
+    }
+}
+
+impl<B: Backend, M: Model + 'static, T, O> Validate<B, Learner<M>, M::Eval, T, O> {
+    /// Like [`new`](Self::new), for the [moving average](Learner::averaged) of a trainer whose state
+    /// is a learner. If the learner keeps no average, the first validation fails.
+    ///
+    /// ```
+    /// use firebox_core::{Host, Weights, testing::LineModel};
+    /// use firebox_engine::{Engine, Limit};
+    /// use firebox_handlers::{Validate, trainer};
+    /// use firebox_learner::Learner;
+    ///
+    /// let learner = Learner::new(LineModel::new(Host::new(), 0.0, 0.0), 0.1).average(0.9);
+    /// let evaluator = Engine::new(Host::new(), learner.eval(), |cx, x: &f64| {
+    ///     Ok(cx.set_metric("height", cx.user.module().forward(*x)))
+    /// });
+    /// let mut trainer = trainer(learner, |cx, point: &(f64, f64)| {
+    ///     Ok(cx.user.optimize(cx.user.module().loss(&[*point]))?)
+    /// })?;
+    /// trainer.attach(Validate::averaged(evaluator, [1.0]).named("ema"))?;
+    /// trainer.run([(0.0, 1.0), (1.0, 3.0)], Limit::epochs(2))?;
+    /// let height = trainer.user().averaged()?.module().forward(1.0);
+    /// assert_eq!(trainer.state().metrics().scalar("ema/height"), Some(height));
+    /// # Ok::<(), firebox_core::Error>(())
+    /// ```
+    pub fn averaged<Kind>(
+        evaluator: Engine<'static, B, M::Eval, T, O>,
+        data: impl IntoData<'static, T, Kind>,
+    ) -> Self {
+        Self::try_new(evaluator, data, |learner| Ok(learner.averaged()?))
     }
 }
 
@@ -241,6 +273,7 @@ impl<B: Backend, U, V, T, O, TrainBatch, TrainOutput> Attachment<B, U, TrainBatc
         if self.is_restored && cx.event() == Some(STARTED) {
             return Ok(());
         }
+        // `and_at_end` does not validate the same weights twice.
         let point = Some((cx.iteration(), cx.state().updates()));
         if std::mem::replace(&mut self.history.point, point) == point && !cx.matches(&self.trigger)
         {

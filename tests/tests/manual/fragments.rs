@@ -116,7 +116,7 @@ fn supervised(learner: NetLearner, held_out: Batches, second_evaluator: Evaluato
     trainer.attach(Validate::new(evaluator, held_out.clone(), Learner::eval))?;
 
     // A second evaluator, made like the first, for the moving average.
-    let averaged = Validate::try_new(second_evaluator, held_out, |l: &Learner<_>| Ok(l.averaged()?));
+    let averaged = Validate::averaged(second_evaluator, held_out);
     trainer.attach(averaged.named("ema").every_iterations(500))?;
     Ok(())
 }

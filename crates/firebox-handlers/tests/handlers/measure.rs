@@ -234,3 +234,22 @@ fn half_an_epoch_resumes_on_another_number_of_ranks() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_pick_that_fails_ends_the_run_and_names_its_metric() -> Result<()> {
+    let parse = |text: &&str| Ok(text.parse::<f64>()?);
+    let engine = || Engine::new(Host::new(), (), |_, text: &&'static str| Ok(*text));
+    for (mut engine, value) in [
+        (engine().with(Measure::try_per_epoch("size", Mean::new(), parse))?, 3.0),
+        (engine().with(Measure::try_per_batch("size", Mean::new(), parse))?, 5.0),
+        (engine().with(Measure::try_running("size", Mean::new(), parse).alpha(0.75))?, 2.0),
+    ] {
+        engine.run(["1", "5"], Limit::epochs(1))?;
+        assert_eq!(scalar(&engine, "size"), Some(value));
+        engine.reset();
+        let error = engine.run(["1", "five"], Limit::epochs(1)).unwrap_err();
+        assert!(error.to_string().starts_with("`measure size` failed"), "{error}");
+        assert!(error.find::<std::num::ParseFloatError>().is_some(), "{error}");
+    }
+    Ok(())
+}

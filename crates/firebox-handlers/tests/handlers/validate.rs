@@ -1,11 +1,13 @@
 use std::cell::RefCell;
 
-use firebox_core::{Host, Result};
+use firebox_core::{Host, Result, Weights};
 use firebox_engine::{Data, Engine, Limit};
 use firebox_events::{EPOCH_COMPLETED, ITERATION_COMPLETED, STARTED};
 use firebox_handlers::{VALIDATION_COMPLETED, Validate};
 
-use crate::support::{assert_fails, check_resume, counter, scoring};
+use crate::support::{
+    POINTS, assert_fails, check_resume, counter, line_learner, line_trainer, scoring,
+};
 
 #[test]
 fn it_validates_every_n_epochs_or_iterations() -> Result<()> {
@@ -78,4 +80,24 @@ fn a_validation_at_the_start_is_not_repeated_on_a_resume() {
     check_resume(build, &[0; 2], Limit::epochs(2), |engine, ()| {
         assert_eq!(engine.state().metrics().scalar("val/score"), Some(0.0));
     });
+}
+
+#[test]
+fn averaged_validates_the_moving_average_and_needs_one() -> Result<()> {
+    let build = |learner| {
+        let evaluator = Engine::new(Host::new(), line_learner(0.0).eval(), |cx, x: &f64| {
+            cx.set_metric("height", cx.user.module().forward(*x));
+            Ok(())
+        });
+        let averaged = Validate::averaged(evaluator, [1.0]);
+        line_trainer(learner)?.with(averaged.named("ema").every_iterations(5))
+    };
+    let mut trainer = build(line_learner(0.1).average(0.9))?;
+    trainer.run(POINTS, Limit::epochs(1))?;
+    let height = trainer.state().metrics().scalar("ema/height");
+    assert_eq!(height, Some(trainer.user().averaged()?.module().forward(1.0)));
+    assert_ne!(height, Some(trainer.user().module().forward(1.0)));
+
+    assert_fails(build(line_learner(0.1))?.run(POINTS, Limit::epochs(1)), "`.average(decay)`");
+    Ok(())
 }
