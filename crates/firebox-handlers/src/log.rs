@@ -7,6 +7,7 @@ mod histograms;
 mod learning_rate;
 mod named_learner;
 mod norms;
+mod paused_row;
 mod resources;
 mod row;
 mod state;

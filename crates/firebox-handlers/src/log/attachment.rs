@@ -1,3 +1,12 @@
+//! Gathers each step's metrics into one row, and tells the loggers how the run ended.
+//!
+//! The first take of a step opens its row, and later takes add to it. The row is written when the
+//! next iteration starts or the run ends, because no logger can add to a row that it has been given.
+//! A checkpoint holds the open row.
+//!
+//! A pause holds the row back if its epoch or the run may still end at that step. Otherwise it
+//! writes the row, which `paused_row` can take back after a pause between epochs.
+
 use std::collections::BTreeSet;
 use std::fmt;
 
@@ -14,6 +23,7 @@ use firebox_events::{
 use firebox_loggers::{Hyperparams, Loggers, Status, internal};
 use serde::Serialize;
 
+use super::paused_row::PausedRow;
 use super::row;
 use super::state::LogState;
 use super::status::StatusFiles;
@@ -35,6 +45,10 @@ use crate::VALIDATION_COMPLETED;
 /// A resume takes the logs back to its checkpoint, so each step is in them once. If the epoch or
 /// the run may still end at the step of an interrupt, that row is written when the run goes on.
 /// Unless a checkpoint has it, it is also written if this is dropped.
+///
+/// A pause between epochs writes its row. If the same engine goes on and more values come for that
+/// step, the row is replaced. They make a second row if something else was logged in between, or if
+/// a logger cannot remove a row, as MLflow's and your own cannot.
 ///
 /// It never removes another run's rows: a fork gets logs of its own where it can, and a finished
 /// run that is started again writes only what its logs lack. The loggers go by the engine's rank.
@@ -67,7 +81,10 @@ pub struct Log {
     /// The metrics that have been warned about for their size.
     left_out: BTreeSet<String>,
     last_event: Option<Event>,
+    /// Whether a checkpoint has the open row of this pause.
     is_pause_saved: bool,
+    /// From a pause between epochs until the next iteration.
+    paused_row: Option<PausedRow>,
     /// What the loggers are told if this is dropped: in a run, or while it holds a row back.
     status_if_dropped: Option<Status>,
     /// On rank 0, during a run.
@@ -85,6 +102,7 @@ impl Log {
             left_out: BTreeSet::new(),
             last_event: None,
             is_pause_saved: false,
+            paused_row: None,
             status_if_dropped: None,
             status_files: None,
         }
@@ -145,6 +163,9 @@ impl Log {
         if has_own_step || self.kept.row.step() != iteration {
             self.write()?;
         }
+        if !has_own_step && metrics.since(seen).next().is_some() {
+            self.reopen_paused_row(iteration)?;
+        }
         for (name, reading) in metrics.since(seen) {
             if row::fits(&reading.value) {
                 self.kept.row.set(iteration, name, reading.value.clone());
@@ -159,6 +180,17 @@ impl Log {
         self.kept.row.add_extra("epoch", epoch as f64);
         row_extras(cx).iter().for_each(|(name, &value)| self.kept.row.add_extra(name, value));
         Ok(())
+    }
+
+    fn reopen_paused_row(&mut self, step: u64) -> Result<()> {
+        if let Some(paused) = self.take_paused_row().filter(|paused| paused.step() == step) {
+            *self.kept.row = paused.take_back(&mut self.kept.loggers)?;
+        }
+        Ok(())
+    }
+
+    fn take_paused_row(&mut self) -> Option<PausedRow> {
+        self.paused_row.take()?.if_still_last(&self.kept.loggers)
     }
 
     fn write(&mut self) -> Result<()> {
@@ -180,11 +212,17 @@ impl Log {
             self.status_if_dropped = (!self.is_pause_saved).then_some(Status::Interrupted);
             return self.kept.loggers.finalize(Status::Interrupted);
         }
+        let is_between_epochs = is_paused && self.last_event == Some(EPOCH_COMPLETED);
+        let paused = self.take_paused_row().filter(|_| is_paused).or_else(|| {
+            is_between_epochs.then(|| PausedRow::new(&self.kept.row, &self.kept.loggers))?
+        });
         self.end(match outcome {
             Ok(Outcome::Finished | Outcome::Terminated) => Status::Success,
             Ok(Outcome::Interrupted) => Status::Interrupted,
             _ => Status::Failed,
-        })
+        })?;
+        self.paused_row = paused.and_then(|paused| paused.caught_up(&self.kept.loggers));
+        Ok(())
     }
 
     /// Whether a run that goes on from `state` may have more to do before its next iteration.
@@ -236,21 +274,21 @@ impl<B, U, T, O> Attachment<B, U, T, O> for Log {
     }
 
     fn start(&mut self, cx: &mut Cx<'_, B, U, T, O>, start: Start) -> Result<()> {
-        // It is left from a checkpoint that was refused.
+        // Without a restore, a loaded state is that of a checkpoint which the engine refused.
         self.kept.loaded_loggers.take_if(|_| start != Start::Restored);
         self.join(cx, trains_nothing(cx))?;
-        // The engine has outlived a panic, or has given up a paused run.
+        // The last run is still to be ended if it panicked, or if it was paused and is now given up.
         let is_over = |&status: &Status| status == Status::Failed || start == Start::Fresh;
         if let Some(status) = self.status_if_dropped.filter(is_over) {
             // A row that was loaded since is not that run's.
             let loaded = (start == Start::Restored).then(|| std::mem::take(&mut *self.kept.row));
             warn_if_failed(self.end(status));
             *self.kept.row = loaded.unwrap_or_default();
-            // Finalizing has made them forget whether this run is over.
+            // Finalizing has made the loggers forget whether this run is over.
             self.join(cx, trains_nothing(cx))?;
         }
         if start != Start::Continued {
-            self.last_event = None;
+            (self.last_event, self.paused_row) = (None, None);
         }
         if start == Start::Fresh {
             // Joining a resumed run, it must not log old values under a new step.
@@ -259,7 +297,9 @@ impl<B, U, T, O> Attachment<B, U, T, O> for Log {
         self.is_pause_saved = false;
         let all = internal::all_hyperparams(&self.kept.loggers, &self.hyperparams).flatten();
         hyperparams(cx).extend(all.into_iter().map(|(name, value)| (name, value.to_string())));
+        let paused = self.take_paused_row();
         internal::start(&self.kept.loggers, &self.hyperparams)?;
+        self.paused_row = paused.and_then(|paused| paused.caught_up(&self.kept.loggers));
         self.status_if_dropped = Some(Status::Failed);
         self.status_files = None;
         if cx.communicator().rank() == 0 && !trains_nothing(cx) && !is_replay() {
@@ -278,8 +318,11 @@ impl<B, U, T, O> Attachment<B, U, T, O> for Log {
         if let Some(files) = self.status_files.as_ref().filter(|_| event == ITERATION_COMPLETED) {
             files.note(cx.state(), cx.batch_size().unwrap_or(0) * cx.communicator().size());
         }
-        if event == ITERATION_STARTED && self.kept.row.is_open() {
-            self.write()?;
+        if event == ITERATION_STARTED {
+            self.paused_row = None;
+            if self.kept.row.is_open() {
+                self.write()?;
+            }
         }
         // A row that was begun in the middle of an event also gets what its later handlers publish.
         let is_due = self.kept.row.is_open()
@@ -288,12 +331,14 @@ impl<B, U, T, O> Attachment<B, U, T, O> for Log {
         if is_due {
             self.take(cx)?;
         }
-        // In the last checkpoint, the row keeps its time if a finished run is started again.
+        // Written before the last checkpoint, the row keeps its time if the run is started again.
         if event == COMPLETED { self.write() } else { Ok(()) }
     }
 
     fn keep(&mut self, _: &mut Cx<'_, B, U, T, O>, snapshot: &Snapshot) -> Result<()> {
         self.is_pause_saved = snapshot.outcome() == Some(Outcome::Interrupted);
+        // The logs must not go back beyond the position that this checkpoint has.
+        self.paused_row = None;
         Ok(())
     }
 

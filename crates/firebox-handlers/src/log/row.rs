@@ -17,14 +17,14 @@ pub(super) fn most_numbers(value: &Value) -> usize {
 pub(super) fn fits(value: &Value) -> bool {
     let numbers = match value {
         Value::Vector(numbers) => numbers.len(),
-        // It is cut down when it is written.
+        // A curve is thinned out when it is written.
         Value::Table { axes: Some(_), .. } => 0,
         other => other.as_rows().unwrap_or_default().iter().map(Vec::len).sum(),
     };
     numbers <= most_numbers(value)
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Row {
     step: u64,
     values: BTreeMap<String, Value>,
@@ -78,7 +78,7 @@ impl Row {
                 other => scalars.extend(other.as_scalar().map(|number| (name, number))),
             }
         }
-        // This refuses a `step` that is none, before a text is logged under it.
+        // First, because it refuses an invalid `step`, under which no text may be logged.
         loggers.log_metrics(self.step, scalars)?;
         let step = own_step.map_or(self.step, |step| step as u64);
         tables.into_iter().try_for_each(|(name, table)| loggers.log_text(step, &name, table))?;

@@ -3,17 +3,19 @@ use std::path::Path;
 
 use firebox_core::{HostTensor, Result, bail};
 use firebox_engine::{Limit, Outcome};
-use firebox_events::{EPOCH_COMPLETED, ITERATION_COMPLETED};
+use firebox_events::{
+    EPOCH_COMPLETED, EPOCH_STARTED, GET_BATCH_STARTED, ITERATION_COMPLETED, Trigger,
+};
 use firebox_handlers::{
     Checkpoint, HistogramMonitor, LearningRateMonitor, Log, Measure, NormMonitor, Validate,
 };
 use firebox_loggers::{
-    CsvLogger, JsonLinesLogger, Loggers, MemoryLogger, RunFolder, TensorBoardLogger,
+    CsvLogger, JsonLinesLogger, Loggers, MemoryLogger, RunFolder, TensorBoardLogger, TracingLogger,
 };
 use firebox_metrics::Mean;
 use serde_json::json;
 
-use super::{counting, memory};
+use super::{Counting, counting, in_memory, memory, rows, validation};
 use crate::support::{line_learner, line_trainer};
 
 const POINTS: [(f64, f64); 6] =
@@ -125,5 +127,76 @@ fn a_paused_engine_leaves_a_saved_row_to_the_one_that_resumes() -> Result<()> {
     drop(paused);
     let table = fs::read_to_string(dir.path().join("metrics.csv"))?;
     assert_eq!(table, "epoch,n,step\r\n1,1.0,1\r\n2,2.0,2\r\n");
+    Ok(())
+}
+
+/// Validates as each epoch starts, under the last step of the epoch before.
+fn validating_first(loggers: &Loggers, pauses: impl Into<Trigger>) -> Result<Counting> {
+    let log = Log::to(loggers).hyperparams(&json!({"lr": 0.05}))?;
+    let mut engine = counting().with(log)?.with(validation().on(EPOCH_STARTED))?;
+    engine.on(pauses, |cx| {
+        cx.request_snapshot();
+        Ok(cx.interrupt())
+    })?;
+    Ok(engine)
+}
+
+#[test]
+fn a_pause_between_epochs_shows_its_row_and_still_gives_the_step_only_one() -> Result<()> {
+    let run = |pauses: Trigger, saves: bool| -> Result<_> {
+        let dir = tempfile::tempdir()?;
+        let folder = RunFolder::exact(&dir);
+        let loggers = Loggers::builder()
+            .with(MemoryLogger::new())
+            .with(CsvLogger::new(&folder))
+            .with(JsonLinesLogger::new(&folder))
+            .with(TensorBoardLogger::new(&folder))
+            .build();
+        let mut engine = validating_first(&loggers, pauses)?;
+        if saves {
+            engine.attach(Checkpoint::in_dir(dir.path()).without_signals())?;
+        }
+        while engine.run(0..2, Limit::epochs(3))? == Outcome::Interrupted {
+            let step = engine.state().iteration();
+            let is_shown = memory(&loggers).series("n").contains(&(step, step as f64));
+            let is_between_epochs = engine.state().iteration_in_epoch() == 2 && step < 6;
+            assert!(is_shown || !is_between_epochs, "{step}");
+        }
+        let files = ["metrics.csv", "metrics.jsonl", "hparams.yaml"];
+        let files = files.map(|file| fs::read_to_string(dir.path().join(file)).unwrap());
+        Ok((rows(&loggers), files, ["n", "val/n"].map(|tag| events_with(tag, dir.path()))))
+    };
+    let unbroken = run(Trigger::never(), false)?;
+    assert_eq!(unbroken.0[1], "2: epoch=1 n=2 val/n=2");
+    for saves in [false, true] {
+        assert_eq!(run(EPOCH_COMPLETED.into(), saves)?, unbroken);
+        assert_eq!(run(EPOCH_COMPLETED | GET_BATCH_STARTED, saves)?, unbroken);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_paused_row_stays_if_going_back_would_lose_or_repeat_a_value() -> Result<()> {
+    let run = |loggers: Loggers, in_pause: bool, after_pause: bool| -> Result<_> {
+        let mut engine = counting().with(Log::to(&loggers))?;
+        engine.on(EPOCH_COMPLETED.once(1), |cx| Ok(cx.interrupt()))?;
+        engine.run([0], Limit::epochs(2))?;
+        engine.attach(validation().on(GET_BATCH_STARTED))?;
+        if in_pause {
+            loggers.log_metrics(1, [("own", 0.5)])?;
+        }
+        if after_pause {
+            let own = loggers.clone();
+            engine.on(EPOCH_STARTED, move |_| Ok(own.log_metrics(1, [("own", 0.5)])?))?;
+        }
+        engine.run([0], Limit::epochs(2))?;
+        Ok(rows(&loggers).join(", "))
+    };
+    assert_eq!(run(in_memory(), false, false)?, "1: epoch=1 n=1 val/n=2, 2: epoch=2 n=2");
+    let with_own = "1: epoch=1 n=1, 1: own=0.5, 1: epoch=2 val/n=2, 2: epoch=2 n=2";
+    assert_eq!(run(in_memory(), true, false)?, with_own);
+    assert_eq!(run(in_memory(), false, true)?, with_own);
+    let mixed = Loggers::builder().with(MemoryLogger::new()).with(TracingLogger::new()).build();
+    assert_eq!(run(mixed, false, false)?, "1: epoch=1 n=1, 1: epoch=2 val/n=2, 2: epoch=2 n=2");
     Ok(())
 }
