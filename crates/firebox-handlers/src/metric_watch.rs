@@ -107,7 +107,7 @@ impl MetricWatch {
         Ok(true)
     }
 
-    /// A run with no validation and no end of an epoch gives no occasion to look.
+    /// Warns if no value was ever judged, as in a run with no validation and no end of an epoch.
     pub(crate) fn finish<B, U, T, O>(&self, cx: &Cx<'_, B, U, T, O>, outcome: Option<Outcome>) {
         let is_idle = self.history.judged.is_none() && outcome == Some(Outcome::Finished);
         if is_idle && cx.communicator().rank() == 0 {
@@ -119,7 +119,7 @@ impl MetricWatch {
         }
     }
 
-    /// After a validation, that is once the handlers that may derive metrics from it have run.
+    /// It looks at the event after a validation, so that handlers can first derive metrics from it.
     fn is_time_to_look<B, U, T, O>(&mut self, cx: &Cx<'_, B, U, T, O>) -> bool {
         if self.on.is_some() {
             return true;
@@ -154,8 +154,11 @@ impl MetricWatch {
     }
 }
 
-/// Whether the run's limit lets the current epoch reach its end.
+/// Whether the run's limit lets the current epoch reach its end, as far as can be told.
 pub(crate) fn epoch_will_end(state: &State) -> bool {
+    if state.max_updates().is_some() {
+        return state.epoch_length().is_some();
+    }
     state.max_iterations().is_none_or(|limit| {
         let began = state.iteration().saturating_sub(state.iteration_in_epoch());
         state.epoch_length().is_some_and(|length| began.saturating_add(length) <= limit)

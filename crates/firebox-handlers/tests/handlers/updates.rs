@@ -7,7 +7,8 @@ use firebox_core::{Host, HostTensor, Persist};
 use firebox_engine::{Engine, Limit, Outcome};
 use firebox_events::UPDATE_COMPLETED;
 use firebox_handlers::{
-    LearningRateMonitor, Log, Measure, StopOnNan, VALIDATION_COMPLETED, Validate, trainer,
+    EarlyStopping, LearningRateMonitor, Log, Measure, StopOnNan, VALIDATION_COMPLETED, Validate,
+    trainer,
 };
 use firebox_learner::Group;
 use firebox_loggers::{Loggers, MemoryLogger};
@@ -99,4 +100,19 @@ fn a_limit_of_updates_that_cannot_be_reached_is_an_error() {
         idle.run([0], Limit::updates(1)),
         "made no update at epoch 16, iteration 16, short of 1 updates",
     );
+}
+
+#[test]
+fn a_misspelt_metric_fails_a_run_on_endless_data_at_its_first_validation() {
+    let mut trainer = line_trainer(line_learner(0.01)).unwrap();
+    let evaluator = Engine::new(Host::new(), (), |_, _: &u8| Ok(0.5)).with(Measure::per_epoch(
+        "loss",
+        Mean::new(),
+        |loss: &f64| *loss,
+    ));
+    trainer.attach(Validate::new(evaluator.unwrap(), [0], |_| ()).every_updates(2)).unwrap();
+    trainer.attach(EarlyStopping::minimize("val/los")).unwrap();
+    let error = trainer.run(std::iter::repeat(POINTS[0]), Limit::updates(9)).unwrap_err();
+    assert!(error.to_string().contains("`val/los`"), "{error}");
+    assert_eq!(trainer.state().updates(), 2);
 }
