@@ -1,4 +1,5 @@
-//! Looking into a run that may be live. Nothing here keeps it waiting or changes a file.
+//! Finds a run, its status and its earlier checkpoints. The run may be live, so nothing here keeps it
+//! waiting or changes a file.
 
 use std::path::{Path, PathBuf};
 
@@ -38,9 +39,9 @@ pub fn is_run_folder(folder: &Path) -> bool {
         || names::checkpoints_in(folder).is_ok_and(|found| !found.is_empty())
 }
 
-/// How the run stands whose newest checkpoint in `folder` is `newest`, and why it has stopped.
+/// The status of the run in `folder`, and why it has stopped. `newest` is its newest checkpoint.
 pub fn status(folder: &Path, newest: Option<&Saved>) -> (Status, Option<String>) {
-    // A process signs the lock while it trains, and only a kill leaves that behind.
+    // The lock file holds the id of a process while that trains. Only a kill leaves the id behind.
     let lock = folder.join(LOCK);
     let is_signed = lock.metadata().is_ok_and(|file| file.len() > 0);
     let stopped = newest.and_then(|saved| saved.summary().stopped.clone());

@@ -1,4 +1,4 @@
-//! The names in a run folder and in a checkpoint. Whatever has another name is the user's, and is never touched.
+//! The names in a run folder and in a checkpoint. Whatever has another name is never touched.
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -36,8 +36,8 @@ impl Retention {
     }
 }
 
-/// A checkpoint goes once the gap that it leaves is small for its age. Gaps only age, so one that was
-/// small enough stays so.
+/// A checkpoint is deleted once the gap that it leaves is at most that gap's age divided by `density`.
+/// A gap only gets older, so it then stays within the bound.
 fn keep_milestones(all: &[&Summary], density: u64, keeps: &mut [bool]) {
     let newest = all.last().map_or(0, |summary| summary.iteration);
     let mut before = None;

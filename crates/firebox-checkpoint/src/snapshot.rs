@@ -56,8 +56,8 @@ impl Snapshot {
         &self.ranks
     }
 
-    /// The record of rank 0, and those of the others without what they share with it. This makes
-    /// late records, so it is for the writer's thread. Fails unless the state can be stored.
+    /// The record of rank 0, and those of the others without what they share with it. Fails unless
+    /// the state can be stored. This builds any late records, so call it on the writer's thread.
     pub(crate) fn stored_parts(&self) -> Result<(&Record, Vec<Record>)> {
         self.ranks.iter().try_for_each(|record| check_storable(record, MAX_DEPTH))?;
         Ok((&self.ranks[0], self.ranks[1..].iter().map(Self::without_shared).collect()))

@@ -54,10 +54,23 @@ pub fn read_weights_of(path: impl AsRef<Path>, model: &str) -> Result<Tensors<Ho
 /// Loads what [`read_weights`] would give into `model`, a few tensors at a time, so that it takes
 /// little more memory than the model has.
 ///
+/// ```
+/// use firebox_checkpoint::{read_weights_into, write_weights};
+/// use firebox_core::{Host, Weights, testing::LineModel};
+///
+/// # let temporary = tempfile::tempdir()?;
+/// # let path = temporary.path().join("model.safetensors");
+/// write_weights(&path, &LineModel::new(Host::new(), 2.0, 1.0).weights()?)?;
+/// let mut model = LineModel::new(Host::new(), 0.0, 0.0);
+/// read_weights_into(&path, &mut model)?;
+/// assert_eq!(model.module().forward(1.0), 3.0);
+/// # Ok::<(), firebox_core::Error>(())
+/// ```
+///
 /// # Errors
 ///
-/// If the weights are another model's, and then nothing has changed. A disk that fails midway leaves
-/// the model partly loaded.
+/// Weights that do not fit the model are an error, and leave it unchanged. A read that fails midway
+/// leaves it partly loaded.
 pub fn read_weights_into(path: impl AsRef<Path>, model: &mut impl Weights) -> Result<()> {
     let tensors = open(path.as_ref())?.tensors;
     model.load_weights(&tensors)?;

@@ -7,7 +7,7 @@ use firebox_events::Trigger;
 use crate::abbreviate::Abbreviated;
 use crate::metric_watch::MetricWatch;
 
-// A resume knows a saved reason for this handler's by these words, so they must not change.
+// By these words a resume recognises that this handler ended the saved run. They must not change.
 const NOT_IMPROVED: &str = "has not improved";
 const NO_NUMBER: &str = "has never been a number";
 

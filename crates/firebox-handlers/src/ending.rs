@@ -2,8 +2,7 @@ use firebox_core::Error;
 use firebox_engine::internal::trains_nothing;
 use firebox_engine::{Cx, Outcome};
 
-/// Whether it is the time and the rank to warn of what a run has left undone: rank 0, at the end of
-/// a run that trained.
+/// Whether this is rank 0 at the end of a run that trained, which warns of what was left undone.
 pub(crate) fn ends_training<B, U, T, O>(
     cx: &Cx<'_, B, U, T, O>,
     outcome: Result<Outcome, &Error>,

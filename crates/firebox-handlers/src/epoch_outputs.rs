@@ -125,7 +125,7 @@ impl<B: Backend, U, T, O> Attachment<B, U, T, O> for EpochOutputs<B, U, T, O> {
     }
 
     fn start(&mut self, _: &mut Cx<'_, B, U, T, O>, start: Start) -> Result<()> {
-        // Only a run that failed leaves any behind.
+        // Only a run that failed leaves unread outputs behind.
         self.forget_unread();
         if start == Start::Fresh {
             self.outputs.0.clear();

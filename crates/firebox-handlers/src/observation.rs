@@ -1,8 +1,8 @@
-//! The one rule for whether a metric's value is new, and of the weights as they are now.
+//! The one rule for whether a metric's value is new, and whether it belongs to the current weights.
 //!
 //! Early stopping, the plateau and the ranking of checkpoints all go by it. It must not depend on
 //! who else reads the metrics, or when. A per-batch or running value is published only when someone
-//! looks, so the engine dates it by its step, and it prompts nobody who did not ask for it.
+//! reads it. So the engine dates it by its step, and it never causes a checkpoint.
 
 use firebox_core::{Result, Value, bail};
 use firebox_engine::State;
@@ -25,7 +25,7 @@ pub(crate) struct Observation {
 }
 
 impl Observation {
-    /// What has been published so far. This does not itself look: see `Cx::metrics`.
+    /// The value as published so far. Call `Cx::metrics` first to include those made on demand.
     pub(crate) fn of(metric: &str, state: &State) -> Option<Self> {
         let reading = state.metrics().get(metric)?;
         let is_on_demand = is_on_demand(reading);

@@ -47,8 +47,8 @@ pub fn trainer<'e, M: Model + 'static, T, O>(
 /// state that has several.
 ///
 /// It weights each batch by its size, applies the gradients that are left at the end of an epoch or
-/// the run, and tells the engine of each update. With several ranks it starts them from rank 0's weights, and gives them
-/// rank 0's buffers before each validation and at each of those ends.
+/// the run, and tells the engine of each update. With several ranks it starts them from rank 0's
+/// weights, and gives them rank 0's buffers before each validation and at each of those ends.
 ///
 /// ```
 /// use firebox_core::{Host, testing::LineModel};

@@ -189,7 +189,7 @@ impl<B, O> fmt::Debug for Profile<B, O> {
 
 /// The profile of one run, across its pauses.
 struct Session {
-    /// Gives its memory back once the profile is complete and written.
+    /// `None` once the profile is complete and written, which frees its memory.
     profiler: Option<Profiler>,
     path: PathBuf,
     checkpoints: Option<Checkpoints>,

@@ -12,10 +12,10 @@ use serde::Serialize;
 use crate::entry::{Entry, Part, Samples, Summary};
 use crate::{Hash, Number};
 
-/// Of the larger value.
+/// The difference that is allowed between backends, as a share of the larger value.
 pub const USUAL_TOLERANCE: f64 = 1e-3;
 
-/// In the order in which an iteration gets to them.
+/// What can differ, in the order in which an iteration computes it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Quantity {
@@ -39,6 +39,7 @@ impl fmt::Display for Quantity {
     }
 }
 
+/// The first difference between two records.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Parting {
     pub iteration: u64,
@@ -58,7 +59,7 @@ pub struct Comparison {
     pub agreed: Option<(u64, u64)>,
     /// The first iteration after an agreed one that could not be compared, although a later one could.
     pub gap: Option<u64>,
-    /// Set if anything was compared within one.
+    /// The tolerance, if any entry was compared within one and not by its bits.
     pub tolerance: Option<f64>,
     /// Whether a loss, a gradient or a weight was compared, and not only samples.
     pub has_numbers: bool,
@@ -188,7 +189,8 @@ fn apart(a: Number, b: Number) -> String {
     format!("{a:.0$} and {b:.0$}", digits.unwrap_or(17))
 }
 
-/// What the parts of all ranks say that does not depend on their number. A rank's gradients do.
+/// Merges the parts of all ranks, to compare runs on different numbers of ranks. Inputs and
+/// gradients are left out, because they depend on how the batch was shared.
 fn whole(parts: &[Part]) -> Part {
     let first = parts.first().cloned().unwrap_or_default();
     let samples = parts.iter().map(|part| part.samples.clone()).reduce(|all, next| {

@@ -56,7 +56,7 @@ pub struct Samples {
     pub indices: Vec<usize>,
 }
 
-/// Of a set of tensors.
+/// The hash and the Euclidean norm of a set of tensors.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
     #[serde(default, skip_serializing_if = "is_default")]

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::entry::{Entry, Key};
 
 pub const NAME: &str = "journal.jsonl";
-/// Takes a journal that a run cannot go on with.
+/// The new name of a journal that a run cannot go on with.
 const SET_ASIDE: &str = "journal.previous.jsonl";
 const VERSION: u64 = 1;
 
@@ -81,7 +81,7 @@ impl Writer {
         open().context(|| format!("cannot open {}", path.display()))
     }
 
-    /// An entry that does not come after the last one takes its place.
+    /// Adds `entry`, and first removes any entries that do not come before it.
     pub fn append(&mut self, entry: &Entry) -> Result<()> {
         let mut append = || -> Result<()> {
             if self.last >= Some(entry.key) {

@@ -1,4 +1,4 @@
-//! Numbers that JSON has no room for.
+//! Numbers that JSON cannot hold as numbers: NaN, the infinities and 64-bit hashes.
 
 use std::fmt;
 
@@ -26,7 +26,7 @@ impl PartialEq for Number {
     }
 }
 
-/// To the precision that is asked for in significant digits, and otherwise to six.
+/// The format's precision counts significant digits, and is six by default.
 impl fmt::Display for Number {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let rounded = format!("{:.*e}", f.precision().unwrap_or(6).saturating_sub(1), self.0);

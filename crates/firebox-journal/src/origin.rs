@@ -21,7 +21,7 @@ pub struct Observation {
     /// The lowest and the highest finite value.
     pub range: Option<(Number, Number)>,
     pub nans: usize,
-    /// The negative and the positive ones.
+    /// How many values are negative infinity, and how many positive.
     pub infinities: [usize; 2],
     /// The places in the batch whose rows are not finite, if the first axis can be the batch's.
     pub bad_samples: BTreeSet<usize>,

@@ -23,7 +23,7 @@ pub struct Request {
     pub protocol: u64,
     /// The folder of the checkpoints, with links followed.
     pub run: PathBuf,
-    /// The one to look into. Without one, the replay begins at the newest checkpoint.
+    /// The iteration to look into. Without one, the replay begins at the newest checkpoint.
     pub iteration: Option<u64>,
     /// Whether an earlier iteration with a NaN or an infinity ends the replay.
     pub seeks_nan: bool,
@@ -58,7 +58,7 @@ pub struct Report {
     pub checkpoint: Option<u64>,
     pub ending: Ending,
     pub parts: Vec<(Key, Part)>,
-    /// Of the iteration that was asked for, as are the observations.
+    /// The samples of the requested iteration. The next four fields are about it too.
     pub samples: Option<Vec<String>>,
     pub epoch: u64,
     pub iteration_in_epoch: u64,

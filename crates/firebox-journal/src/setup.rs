@@ -43,7 +43,7 @@ pub struct Difference {
 }
 
 impl Setup {
-    /// The one that `iteration` of the run in `folder` had, if that is on record.
+    /// The setup that `iteration` of the run in `folder` had, if that is on record.
     pub fn of(folder: &Path, iteration: u64) -> Option<Self> {
         read(folder).into_iter().rfind(|setup| setup.after_iteration < iteration)
     }
@@ -82,7 +82,7 @@ impl Setup {
         all
     }
 
-    /// By whether each is a hyper-parameter, and its name.
+    /// Each value as text, keyed by whether it is a hyper-parameter and by its name.
     fn settings(&self) -> BTreeMap<(bool, String), String> {
         let own = [
             ("version", self.firebox.clone()),
@@ -96,7 +96,7 @@ impl Setup {
     }
 }
 
-/// These only add to a report, so a file that cannot be read counts as empty.
+/// Setups only add detail to a report, so a file that cannot be read counts as empty.
 fn read(folder: &Path) -> Vec<Setup> {
     let bytes = fs::read(folder.join(NAME)).unwrap_or_default();
     serde_json::from_slice::<Stored>(&bytes).unwrap_or_default().setups

@@ -1,4 +1,7 @@
 //! Spreads a snapshot over the data files of a checkpoint, and writes them one tensor at a time.
+//!
+//! A first walk through the records gives each tensor its file and key, and builds the tree of
+//! references. No tensor is fetched until its file is written, and each is checked for NaNs on the way.
 
 use std::collections::{BTreeSet, HashMap};
 use std::io::Write;

@@ -21,12 +21,12 @@ pub(super) struct Identity {
     pub(super) id: String,
     /// Checkpoints of format 1 name no run.
     owns_format_1: bool,
-    /// The file, while it does not say this yet.
+    /// The path of the id file, until this identity has been written there.
     unwritten: Option<PathBuf>,
 }
 
 impl Identity {
-    /// That of `folder`, whose newest checkpoint is `newest`. This changes nothing.
+    /// The identity of `folder`, whose newest checkpoint is `newest`. This changes nothing.
     pub(super) fn of(folder: &Path, newest: Option<&Saved>) -> Self {
         let file = folder.join(RUN_ID);
         let text = newest.and_then(|_| fs::read_to_string(&file).ok()).unwrap_or_default();

@@ -30,7 +30,7 @@ pub struct Store {
     /// What the limit on the best applies to.
     ranked_by: Option<(String, Goal)>,
     writer: Writer,
-    /// Of the checkpoints on disk and the one on its way there, oldest first.
+    /// The summaries of the checkpoints on disk and of the one being saved, oldest first.
     summaries: Vec<Summary>,
     warnings: Vec<String>,
 }

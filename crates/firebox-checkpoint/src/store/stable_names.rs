@@ -52,8 +52,8 @@ impl StableNames {
     }
 }
 
-/// Whether `stable` is `target`, or a copy of it, as in a folder that was copied. That takes reading
-/// it, and is not worth asking of a name that `was_another`'s.
+/// Whether `stable` is `target`, or a copy of it, as in a folder that was copied. That may take
+/// reading it, which is skipped if the name is known to stand for another file (`was_another`).
 fn is_same(stable: &Path, target: &Path, checksum: &Checksum, was_another: bool) -> bool {
     let is_copy = |file: &File| {
         file.metadata().is_ok_and(|found| found.len() == checksum.bytes)

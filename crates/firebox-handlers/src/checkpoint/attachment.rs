@@ -88,7 +88,7 @@ impl<B: Backend, U: Persist, T, O> Attachment<B, U, T, O> for Checkpoint {
     }
 
     fn start(&mut self, cx: &mut Cx<'_, B, U, T, O>, _: Start) -> Result<()> {
-        // With its storage closed it changes nothing, and a signal ends the process.
+        // A replay opens no storage, so it saves nothing. It leaves signals alone.
         if is_replay() {
             return Ok(());
         }
@@ -120,7 +120,7 @@ impl<B: Backend, U: Persist, T, O> Attachment<B, U, T, O> for Checkpoint {
                     // A fork has logs of its own, which it must find again after an early kill.
                     saves |= run_identity(cx).is_some_and(|run| run.is_fork);
                 }
-                // Without this one, a run that is killed early would not find its logs again.
+                // Without this first save, a run that is killed early would not find its logs again.
                 None => saves |= self.storage.is_open(),
             },
             Some(event) if event == TERMINATE || event == COMPLETED => saves = true,

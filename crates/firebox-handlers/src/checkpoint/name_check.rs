@@ -1,4 +1,7 @@
-//! Finds out that the metric to rank by does not exist, and fails the run once it has been saved.
+//! Fails a run whose checkpoints are ranked by a metric that does not exist.
+//!
+//! The name can be judged only after the first validation or epoch. The error is then held back until
+//! a checkpoint has been taken, so that a typo does not cost the work so far.
 
 use firebox_core::{Context, Error, Result, warning};
 use firebox_engine::{Cx, Metrics, Outcome};
@@ -10,7 +13,7 @@ use crate::metric_watch::epoch_will_end;
 #[derive(Debug, Default)]
 pub(super) struct NameCheck {
     has_had_value: bool,
-    /// The name passed at the start, so if it fails later, a validation has come without it.
+    /// Whether the name was plausible at the start, as one with the prefix of a validation is.
     was_expected: bool,
     has_validated: bool,
     mistake: Option<Error>,
@@ -49,7 +52,7 @@ impl NameCheck {
         Ok(())
     }
 
-    /// After a validation, that is once the handlers that may derive metrics from it have run.
+    /// It waits for the event after a validation, so that handlers can first derive metrics from it.
     fn is_overdue<B, U, T, O>(&mut self, metric: &str, cx: &Cx<'_, B, U, T, O>) -> bool {
         let is = |event| cx.event() == Some(event);
         if is(STARTED) {

@@ -57,7 +57,7 @@ pub struct Checkpoint {
     pub(super) watchers: Option<(Watchdog, SignalGuard)>,
     pub(super) signal: Option<i32>,
     pub(super) name_check: NameCheck,
-    /// Until the engine has accepted it, with whether the user's state is to be loaded from it.
+    /// The checkpoint that the engine has yet to accept, and whether to load the user's state from it.
     pub(super) selection: Option<(Selection, bool)>,
     /// On rank 0: the checkpoint that was restored, until the user has been told.
     pub(super) origin: Option<Saved>,

@@ -66,7 +66,7 @@ mod unix {
     }
 
     impl Listener {
-        /// The latest one.
+        /// The latest signal, if any has come.
         pub(crate) fn caught(self) -> Option<i32> {
             (CAUGHT.load(SeqCst) != self.caught_before).then(|| LATEST.load(SeqCst))
         }

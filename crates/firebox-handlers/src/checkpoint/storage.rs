@@ -93,8 +93,10 @@ impl Storage {
         Ok(RunIdentity { id, folder, is_fork })
     }
 
-    /// For a replay: the checkpoint that it begins with, which rank 0 reads without the lock. The run has
-    /// the request's folder if it is the one that is asked for. All ranks call this together.
+    /// The checkpoint that a replay begins with, which rank 0 reads without the lock.
+    ///
+    /// A program may hold several runs. The identity of the requested one gets the request's own path,
+    /// by which `Replay` knows it. All ranks call this together.
     pub(super) fn look_back(
         &self,
         request: &Request,

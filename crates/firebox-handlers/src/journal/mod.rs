@@ -1,3 +1,9 @@
+//! Writes the journal of a run.
+//!
+//! On each rank a `Recorder` collects what the probe notes of each iteration. A single rank writes
+//! that as soon as it can without waiting for the device. Several ranks send theirs to rank 0 every few
+//! iterations and at each other event, so a checkpoint never lies ahead of the journal.
+
 pub(crate) mod command;
 pub(crate) mod recorder;
 
@@ -18,14 +24,14 @@ use self::recorder::Recorder;
 
 /// How often the ranks send their parts to rank 0.
 const ITERATIONS_BETWEEN_GATHERS: u64 = 16;
-/// A run on a GPU that nothing else reads from must not hold figures for ever.
+/// So many parts may wait on a GPU for something else to read it. Then the journal reads it.
 const MOST_UNREAD: usize = 1024;
 
 /// Records each iteration's samples and loss, and digests of its gradients and weights.
 ///
 /// `firebox bisect` finds in two journals where their runs part, and `firebox replay` checks itself
 /// against one. It is the file `journal.jsonl` beside the checkpoints, so the engine needs a
-/// [`Checkpoint`](crate::Checkpoint). A resume takes it back to its checkpoint. It hears of every
+/// [`Checkpoint`](crate::Checkpoint). A resume takes it back to its checkpoint. It records every
 /// learner that the step uses, and reads from a GPU only when something else does.
 ///
 /// A journal that is damaged or cannot be written is a warning, and never ends the run.
@@ -59,7 +65,7 @@ pub struct Journal {
 struct Run {
     backend: String,
     is_alone: bool,
-    /// On rank 0, until the first event. The folder may not be locked before that.
+    /// The folder, on rank 0. It is opened at the first event, when `Checkpoint` is sure to have locked it.
     unopened: Option<PathBuf>,
     writer: Option<Writer>,
 }

@@ -1,4 +1,4 @@
-//! Cuts what the probe hears into the parts of a journal's entries.
+//! Cuts the notes of the probe into the parts of a journal's entries.
 //!
 //! It comes first among the handlers of an event. So what it finds at `ITERATION_COMPLETED` is the
 //! step's, and what it finds at any other event is of an update after the step.
@@ -16,10 +16,11 @@ use firebox_journal::entry::{Key, Part};
 pub(crate) struct Recorder {
     /// The iteration whose step has yet to end, with its samples.
     step: Option<(u64, Option<Samples>)>,
-    /// The last one whose step has ended.
+    /// The last iteration whose step has ended.
     done: u64,
+    /// The parts that are complete, but may still have figures on the device.
     closed: Vec<(Key, Option<Samples>, Notes)>,
-    /// Between two calls of `run`.
+    /// The thread's probe, put away during a pause.
     paused: Option<Probe>,
 }
 
@@ -80,7 +81,7 @@ impl Recorder {
         self.done
     }
 
-    /// Those of the step that is under way.
+    /// The samples of the step that is under way.
     pub(crate) fn samples(&self) -> Option<&Samples> {
         self.step.as_ref()?.1.as_ref()
     }

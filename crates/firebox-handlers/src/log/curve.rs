@@ -3,7 +3,7 @@
 use firebox_core::Result;
 use firebox_loggers::Image;
 
-/// The outline has at most one point more.
+/// The outline cuts the curve into so many stretches, and keeps the points at their ends.
 const STRETCHES: f64 = 100.0;
 
 /// The side of the plot in pixels, and the margin around it.
@@ -15,7 +15,7 @@ const FRAME: [u8; 3] = [96, 96, 96];
 const INK: [u8; 3] = [31, 95, 176];
 
 pub(super) struct Curve {
-    /// The finite ones, each with the index of its row.
+    /// The finite points, each with the index of its row.
     points: Vec<(usize, [f64; 2])>,
     /// The least and the greatest of each axis: 0 and 1, unless the curve goes beyond.
     ranges: [[f64; 2]; 2],

@@ -9,9 +9,9 @@ const STRETCHES: usize = 8;
 /// How many of the latest samples are looked at, so that fast and slow leaks both show.
 const SPANS: [usize; 4] = [48, 192, 768, 3072];
 const LEAST_BYTES: f64 = 32e6;
-/// Of what was in use before.
+/// The least growth, as a share of what was in use before.
 const LEAST_SHARE: f64 = 0.1;
-/// Of the mean growth for each step, which every stretch must reach.
+/// The share of the mean growth per step that every stretch must reach.
 const STEADINESS: f64 = 0.4;
 
 #[derive(Debug, Default)]
@@ -20,7 +20,7 @@ pub(super) struct Growth {
     samples: VecDeque<(u64, u64)>,
 }
 
-/// From one sample to a later one.
+/// The growth from one sample to a later one.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Leak {
     pub(super) iterations: u64,

@@ -39,13 +39,13 @@ const MOST_TIME_APART: Duration = Duration::from_secs(1);
 #[derive(Debug, Default)]
 pub struct ResourceMonitor {
     gauge: Gauge,
-    /// In this process.
+    /// The steps that this process has seen.
     steps: u64,
     /// The step and the time of the last look.
     last_look: Option<(u64, Instant)>,
     /// From when the use of the CPU is counted, and the time that it had been used until then.
     cpu_since: Option<(Instant, Duration)>,
-    /// Of the process and of the device.
+    /// For the process's memory and for the device's.
     growth: [Growth; 2],
     has_warned: bool,
 }

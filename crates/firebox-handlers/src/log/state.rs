@@ -13,7 +13,7 @@ pub(super) struct LogState {
     pub(super) row: Plain<Row>,
     /// The revision of the engine's metrics when they were last taken.
     pub(super) seen: u64,
-    /// It waits until the loggers have been told their rank and whose run this is.
+    /// The loggers' saved state, which can be loaded only once they know their rank and their run.
     pub(super) loaded_loggers: Option<Record>,
 }
 

@@ -22,7 +22,7 @@ use firebox_engine::State;
 use crate::process::Gauge;
 
 const INTERVAL: Duration = Duration::from_secs(1);
-/// The rates are those of so many writes that saw progress.
+/// Rates are averaged over this many of the latest writes that saw progress.
 const HISTORY: usize = 30;
 
 type Ending = (Status, Option<String>);
@@ -155,7 +155,7 @@ impl Folder {
     /// A folder that another live run writes in, or has made anew, keeps that run's status.
     fn write(&mut self, report: &Report) {
         let take_lock = || !matches!(self.lock.try_lock(), Err(std::fs::TryLockError::WouldBlock));
-        // A reader holds it for a moment.
+        // `firebox runs` holds the lock for a moment, so try once more.
         let soon = || {
             thread::sleep(INTERVAL / 100);
             take_lock()

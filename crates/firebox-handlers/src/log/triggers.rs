@@ -2,7 +2,7 @@
 
 use firebox_events::Event;
 
-/// A metric that is published only now and then belongs under this very step.
+/// Has `Log` take the metrics now, so that a rarely published one is logged under its own step.
 pub(super) const ROW_WANTED: Event = Event::custom("firebox: row wanted");
 
 pub(super) const DEFAULT_INTERVAL: u64 = 20;

@@ -43,12 +43,12 @@ const PATIENCE: Duration = Duration::from_secs(10);
 #[derive(Debug)]
 pub(crate) struct Replay {
     request: Request,
-    /// Not for a run that the program finished before it got to the one that is asked for.
+    /// False in a finished run that the program passes on its way to the requested one.
     is_active: bool,
     recorder: Recorder,
     parts: Vec<(Key, Part)>,
     first_failure: Option<u64>,
-    /// From the start of the iteration that was asked for.
+    /// Set when the requested iteration starts.
     traced: Option<Traced>,
 }
 

@@ -10,11 +10,11 @@ use firebox_journal::origin::Observation;
 #[derive(Debug, Default)]
 pub(super) struct Sink {
     pub(super) dumper: Dumper<Host>,
-    /// How many the batch has on this rank, or 0 if that is not known.
+    /// How many samples the batch has on this rank, or 0 if that is not known.
     pub(super) samples: usize,
     pub(super) observations: Vec<Observation>,
     pub(super) dumps: usize,
-    /// The first one. A layer has no way to return it.
+    /// The first error. It waits here, because a layer has no way to return it.
     pub(super) failure: Option<Error>,
 }
 
