@@ -12,7 +12,7 @@ const CARGO_DENY: &str = "0.19";
 
 /// Runs rustfmt, clippy, rustdoc, cargo-deny, ruff and mypy, and checks which crates see Burn.
 ///
-/// Needs Python, and Open MPI's headers with libclang. It installs the other tools.
+/// Needs Python, a C++ compiler, and Open MPI's headers with libclang. It installs the other tools.
 #[derive(clap::Args)]
 pub(crate) struct Lint {}
 
@@ -26,7 +26,7 @@ impl Lint {
             .args(["check", "--hide-inclusion-graph", "licenses", "bans", "sources"])
             .run()?;
 
-        let build = Build::with(&[ALL_FEATURES, &["bench", "bench-wgpu"]].concat());
+        let build = Build::with(&[ALL_FEATURES, &["bench", "bench-wgpu", "libfuzzer"]].concat());
         build
             .command("clippy")
             .args(["--all-targets", "--keep-going", "--", "--deny", "warnings"])

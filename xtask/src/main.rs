@@ -7,6 +7,7 @@ mod comparison;
 mod compat;
 mod conformance;
 mod finetune;
+mod fuzz;
 mod interop;
 mod job;
 mod lint;
@@ -39,6 +40,7 @@ enum Task {
     Interop(interop::Interop),
     Parity(parity::Parity),
     Bench(bench::Bench),
+    Fuzz(fuzz::Fuzz),
     Compat(compat::Compat),
     PackageCheck(package_check::PackageCheck),
 }
@@ -55,6 +57,7 @@ fn main() -> ExitCode {
         Task::Interop(task) => task.run(),
         Task::Parity(task) => task.run(),
         Task::Bench(task) => task.run(),
+        Task::Fuzz(task) => task.run(),
         Task::Compat(task) => task.run(),
         Task::PackageCheck(task) => task.run(),
     };
