@@ -13,6 +13,7 @@ use firebox_events::internal::Registry;
 use firebox_events::{HandlerId, Trigger};
 
 use crate::data::reader::DataReader;
+use crate::handler::attachment::Boxed;
 use crate::handler::context::Run;
 use crate::handler::registry::{Body, CxParts, Handler, attachments};
 use crate::state::heartbeat::Heartbeat;
@@ -186,21 +187,22 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
     }
 
     /// Adds an attachment. Fails if its name is taken, a filter is zero or its settings are bad.
-    pub fn attach<A: Attachment<B, U, T, O> + Any>(
-        &mut self,
-        mut attachment: A,
-    ) -> Result<Handle<A>> {
+    pub fn attach<A: Attachment<B, U, T, O> + Any>(&mut self, attachment: A) -> Result<Handle<A>> {
+        Ok(Handle { id: self.attach_boxed(Box::new(attachment))?, attachment: PhantomData })
+    }
+
+    fn attach_boxed(&mut self, mut attachment: Boxed<B, U, T, O>) -> Result<HandlerId> {
         let (name, trigger, stage) = (attachment.name(), attachment.trigger(), attachment.stage());
-        let is_free = attachments(&self.handlers).all(|other| *other.name != name);
-        ensure!(is_free, "this engine already has an attachment named `{name}`");
+        ensure!(self.is_free(&name), "this engine already has an attachment named `{name}`");
         attachment.bind(&self.parts.run.backend).context(|| format!("cannot attach `{name}`"))?;
-        attachment.attach_companions(self)?;
-        let id = self.add(
-            &trigger,
-            stage,
-            Handler { name, body: Body::Attached(Box::new(attachment)) },
-        )?;
-        Ok(Handle { id, attachment: PhantomData })
+        if let Some(companion) = attachment.companion()?.filter(|it| self.is_free(&it.name())) {
+            self.attach_boxed(companion)?;
+        }
+        self.add(&trigger, stage, Handler { name, body: Body::Attached(attachment) })
+    }
+
+    fn is_free(&self, name: &str) -> bool {
+        attachments(&self.handlers).all(|other| *other.name != name)
     }
 
     /// Like [`attach`](Self::attach), for a chain of calls that needs no handle.

@@ -9,6 +9,7 @@ use firebox_core::internal::run::RunIdentity;
 use firebox_dist::Communicator;
 
 pub use crate::data::first_batch::first_batch_only;
+pub use crate::handler::attachment::Boxed;
 use crate::handler::registry::attachments;
 pub use crate::run_loop::lockstep::all_gather;
 pub use crate::state::heartbeat::{Beat, Heartbeat};

@@ -1,10 +1,11 @@
+use std::any::Any;
 use std::fmt;
 use std::marker::PhantomData;
 
 use firebox_core::{Error, Persist, Result};
 use firebox_events::{HandlerId, Trigger};
 
-use crate::{Cx, Engine, Metrics, Outcome, Restored, Snapshot};
+use crate::{Cx, Metrics, Outcome, Restored, Snapshot};
 
 /// A handler with a name, a stage and, if it likes, state that checkpoints keep.
 ///
@@ -59,10 +60,10 @@ pub trait Attachment<B, U, T, O> {
         Ok(())
     }
 
-    /// Adds the attachments that this one needs at other stages, once, on attaching.
+    /// An attachment that this one needs at another stage. It is added unless its name is taken.
     #[doc(hidden)]
-    fn attach_companions(&self, engine: &mut Engine<'_, B, U, T, O>) -> Result<()> {
-        Ok(())
+    fn companion(&self) -> Result<Option<Boxed<B, U, T, O>>> {
+        Ok(None)
     }
 
     /// Reacts to [`Cx::event`].
@@ -182,5 +183,28 @@ impl<A> From<Handle<A>> for HandlerId {
 impl<A> fmt::Debug for Handle<A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Handle").field(&self.id).finish()
+    }
+}
+
+/// An attachment as the engine holds it.
+pub type Boxed<B, U, T, O> = Box<dyn AnyAttachment<B, U, T, O>>;
+
+/// An attachment that can be downcast.
+///
+/// `Any` as a supertrait would demand `'static` of the user's state and the batch too.
+pub trait AnyAttachment<B, U, T, O>: Attachment<B, U, T, O> {
+    /// For a downcast by reference.
+    fn as_any(&self) -> &dyn Any;
+    /// For a downcast by value.
+    fn into_any(self: Box<Self>) -> Box<dyn Any>;
+}
+
+impl<B, U, T, O, A: Attachment<B, U, T, O> + Any> AnyAttachment<B, U, T, O> for A {
+    fn as_any(&self) -> &dyn Any {
+        self
+    }
+
+    fn into_any(self: Box<Self>) -> Box<dyn Any> {
+        self
     }
 }

@@ -1,6 +1,5 @@
 //! Plain handlers and attachments in one registry.
 
-use std::any::Any;
 use std::cell::RefMut;
 
 use firebox_core::internal::scope;
@@ -8,8 +7,9 @@ use firebox_core::{BoxError, Context, Result};
 use firebox_events::internal::Registry;
 use firebox_events::{Event, HandlerId};
 
+use super::attachment::{AnyAttachment, Boxed};
 use super::context::{Call, Dispatch, Run};
-use crate::{Attachment, Cx, State};
+use crate::{Cx, State};
 
 pub(crate) type Callback<'e, B, U, T, O> =
     Box<dyn FnMut(&mut Cx<'_, B, U, T, O>) -> Result<(), BoxError> + 'e>;
@@ -21,25 +21,7 @@ pub(crate) struct Handler<'e, B, U, T, O> {
 
 pub(crate) enum Body<'e, B, U, T, O> {
     Plain(Callback<'e, B, U, T, O>),
-    Attached(Box<dyn AnyAttachment<B, U, T, O>>),
-}
-
-/// An attachment that can be downcast.
-///
-/// `Any` as a supertrait would demand `'static` of the user's state and the batch too.
-pub(crate) trait AnyAttachment<B, U, T, O>: Attachment<B, U, T, O> {
-    fn as_any(&self) -> &dyn Any;
-    fn into_any(self: Box<Self>) -> Box<dyn Any>;
-}
-
-impl<B, U, T, O, A: Attachment<B, U, T, O> + Any> AnyAttachment<B, U, T, O> for A {
-    fn as_any(&self) -> &dyn Any {
-        self
-    }
-
-    fn into_any(self: Box<Self>) -> Box<dyn Any> {
-        self
-    }
+    Attached(Boxed<B, U, T, O>),
 }
 
 impl<B, U, T, O> Handler<'_, B, U, T, O> {

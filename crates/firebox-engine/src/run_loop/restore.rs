@@ -101,7 +101,8 @@ impl<'e, B: Backend, U, T, O> Engine<'e, B, U, T, O> {
         let was_switched = stored.cursor.was_switched;
         ensure!(
             stored.data == identity,
-            "its data was {}{}, but this run's is {identity}",
+            "its data was {}{}, but this run's is {identity}; a run on other data, such as another \
+             fold, needs a folder of its own",
             stored.data,
             if was_switched { ", which a handler had switched to" } else { "" }
         );

@@ -7,8 +7,8 @@ use firebox_checkpoint::Summary;
 use firebox_checkpoint::internal::{self, Store, USER};
 use firebox_core::internal::probe::is_replay;
 use firebox_core::{Backend, Context, Error, Persist, Result, ensure};
-use firebox_engine::internal::{find_attachment, run_identity, set_run_identity, trains_nothing};
-use firebox_engine::{Attachment, Cx, Engine, Outcome, Restored, Snapshot, Stage, Start, State};
+use firebox_engine::internal::{Boxed, run_identity, set_run_identity, trains_nothing};
+use firebox_engine::{Attachment, Cx, Outcome, Restored, Snapshot, Stage, Start, State};
 use firebox_events::{
     COMPLETED, EPOCH_COMPLETED, ITERATION_COMPLETED, STARTED, TERMINATE, Trigger,
 };
@@ -20,7 +20,7 @@ use super::signals::SignalGuard;
 use super::watchdog::Watchdog;
 use super::{Checkpoint, gather, messages};
 use crate::VALIDATION_COMPLETED;
-use crate::replay::{self, Replay};
+use crate::replay::Replay;
 
 impl<B: Backend, U: Persist, T, O> Attachment<B, U, T, O> for Checkpoint {
     fn name(&self) -> String {
@@ -37,10 +37,8 @@ impl<B: Backend, U: Persist, T, O> Attachment<B, U, T, O> for Checkpoint {
         Stage::Report
     }
 
-    fn attach_companions(&self, engine: &mut Engine<'_, B, U, T, O>) -> Result<()> {
-        let is_missing = find_attachment::<Replay, _, _, _, _>(engine, replay::NAME).is_none();
-        let request = Request::from_env()?.filter(|_| is_missing);
-        request.map_or(Ok(()), |request| engine.attach(Replay::new(request)).map(drop))
+    fn companion(&self) -> Result<Option<Boxed<B, U, T, O>>> {
+        Ok(Request::from_env()?.map(|request| Box::new(Replay::new(request)) as _))
     }
 
     fn restore(&mut self, cx: &mut Cx<'_, B, U, T, O>) -> Result<Option<Restored>> {

@@ -28,7 +28,7 @@ use self::sink::Sink;
 use crate::NonFinite;
 use crate::journal::recorder::Recorder;
 
-pub(crate) const NAME: &str = "replay";
+const NAME: &str = "replay";
 
 /// Each `Optimize` makes the update that it would make at the end of the epoch or the run.
 pub(crate) const UPDATE_WANTED: Event =
