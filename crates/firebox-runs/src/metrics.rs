@@ -45,8 +45,8 @@ pub(crate) fn is_validation(name: &str) -> bool {
 }
 
 pub(crate) fn is_bookkeeping(name: &str) -> bool {
-    // Lightning logs `loss_epoch`.
-    has_any(name.strip_suffix("_epoch").unwrap_or(name), &BOOKKEEPING)
+    // Lightning logs `loss_epoch`, and Keras `epoch_loss`.
+    has_any(&name.replace("_epoch", "").replace("epoch_", ""), &BOOKKEEPING)
 }
 
 /// What the training's and the validation's form of a metric share, such as `loss` of `val/loss`.
@@ -72,4 +72,11 @@ fn training_and_validation_make_a_family() {
     let names =
         ["loss", "val/loss", "train_loss_step", "Loss/Validation", "value_loss", "val", "lr/head"];
     assert_eq!(names.map(family), ["loss", "loss", "loss", "Loss", "value_loss", "val", "lr/head"]);
+}
+
+#[cfg(test)]
+#[test]
+fn a_metric_of_an_epoch_is_no_bookkeeping() {
+    let names = ["loss_epoch", "validation/epoch_loss", "epoch", "epoch_learning_rate"];
+    assert_eq!(names.map(is_bookkeeping), [false, false, true, true]);
 }

@@ -1,5 +1,6 @@
 //! Bad records, bad files and bad settings.
 
+use std::collections::{BTreeSet, HashSet};
 use std::fs;
 
 use firebox_core::Result;
@@ -128,4 +129,18 @@ fn bad_settings_are_refused() {
     }
     let crowd = at(|at| (at.world_size, at.in_lockstep) = (3, true));
     assert_fails(stream().batch(2).open(&crowd), &["cannot be shared among 3 ranks"]);
+}
+
+#[test]
+fn a_record_without_a_fixed_order_cannot_be_shuffled() {
+    #[derive(Debug, serde::Deserialize, serde::Serialize)]
+    struct Tagged<S> {
+        tags: S,
+    }
+    let line = r#"{"tags": [1, 2, 3, 4, 5, 6, 7, 8]}"#;
+    let folder = folder_with(&[("a.jsonl", line), ("b.jsonl", line)]);
+    let hashed = Corpus::<Tagged<HashSet<u8>>>::open(&folder).unwrap();
+    assert_fails(try_all(hashed.shuffle().stream().batch(2)), &["Tagged", "`BTreeSet`"]);
+    let sorted = Corpus::<Tagged<BTreeSet<u8>>>::open(&folder).unwrap();
+    assert_eq!(try_all(sorted.shuffle().stream().batch(2)).unwrap().len(), 2);
 }

@@ -1,12 +1,15 @@
 //! The hashes and the size of a record. Saved runs depend on every formula here.
 
-use firebox_core::{Error, Result};
+use firebox_core::{Error, Result, ensure};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 /// About what a record takes in memory besides its values.
 const OVERHEAD: usize = 64;
+/// Each new `HashSet` has an order of its own. One of two elements keeps it so often once in 65,536 times.
+const REBUILDS: usize = 16;
 
 /// It is computed from the user's type, so neither the file's formatting nor unread fields affect it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +28,21 @@ impl Digest {
         let mut digest = Self { hash: 0, key: 0, size: OVERHEAD };
         digest.hash = digest.add(&serde_json::to_value(record).map_err(Error::new)?);
         Ok(digest)
+    }
+
+    /// The hash, unless another process would get another one for the same `record`.
+    pub(crate) fn stable_hash<R: Serialize + DeserializeOwned>(self, record: &R) -> Result<u64> {
+        let value = serde_json::to_value(record).map_err(Error::new)?;
+        for rebuilt in (0..REBUILDS).map_while(|_| R::deserialize(&value).ok()) {
+            let again = Self::of(&rebuilt)?;
+            ensure!(
+                again.hash == self.hash || again.key != self.key,
+                "`{}` gives its values in another order each time, so ranks and resumes would not \
+                 agree on the order of the shards; use a `BTreeSet` in place of a `HashSet`",
+                std::any::type_name::<R>()
+            );
+        }
+        Ok(self.hash)
     }
 
     /// Returns the hash of `value`.

@@ -96,7 +96,10 @@ impl<R: Serialize + DeserializeOwned> Records<R> {
     pub(crate) fn survey(shard: &Arc<Shard>, options: &Options, count: u64) -> Result<Seen> {
         let content = content::from_start(shard, options.columns);
         let mut records = Self::new(shard, options, content, Place::default())?;
-        let first = records.ahead.as_ref().map_or(NO_RECORD, |record| record.digest.hash);
+        let first = match &records.ahead {
+            Some(record) => record.digest.stable_hash(&record.value)?,
+            None => NO_RECORD,
+        };
         records.pass_over(count)?;
         Ok(Seen { first: Some(first), ..records.seen() })
     }
