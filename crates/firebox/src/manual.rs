@@ -26,7 +26,7 @@ pages!(
 mod readme {}
 
 #[cfg(feature = "flex")]
-pages!(fit, kernels);
+pages!(fit, kernels, tutorial);
 
 #[cfg(feature = "flex")]
 #[doc = include_str!("../../../docs/fine-tuning.md")]
