@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::atomic::Ordering;
 use std::{fmt, fs};
 
 use firebox_core::internal::late;
 use firebox_core::internal::part::FACTORS;
 use firebox_core::internal::probe::is_replay;
-use firebox_core::{Context, DType, HostTensor, Result, Tensors, Weights, bail, ensure};
+use firebox_core::{Context, HostTensor, Result, Tensors, Weights, bail, ensure, warning};
 use firebox_dist::World;
-use serde_json::{Map, Value};
 
+use crate::config::{self, Config};
 use crate::load::Place;
 use crate::tensor::{merged, transposed};
 use crate::{Pretrained, files};
@@ -57,7 +58,8 @@ impl<W: Weights> Export<'_, W> {
     ///
     /// # Errors
     ///
-    /// If two tensors would get one name, or `folder` is that of the pretrained model.
+    /// If two tensors would get one name, the labels do not fit a resized head, or `folder` is that of
+    /// the pretrained model.
     pub fn write(&self, folder: impl AsRef<Path>) -> Result<()> {
         let folder = folder.as_ref();
         self.write_with(folder, |Contents { places, weights }| {
@@ -87,6 +89,12 @@ impl<W: Weights> Export<'_, W> {
         if World::current()?.rank() > 0 || is_replay() {
             return Ok(());
         }
+        if !self.source.was_loaded.swap(true, Ordering::Relaxed) {
+            warning!(
+                "this program never loaded {}; if the model was to start from it, add `load_into`",
+                self.source.path.display()
+            );
+        }
         let write = || {
             let places = self.source.places(self.model)?;
             let weights = late::read(self.model.backend(), self.model.weights()?)?;
@@ -96,43 +104,43 @@ impl<W: Weights> Export<'_, W> {
             fs::create_dir_all(folder)?;
             let is_source = self.source.folder.canonicalize().ok() == Some(folder.canonicalize()?);
             ensure!(!is_source, "that would replace the pretrained model");
-            let config = self.config(&weights);
-            write_weights(&Contents { places, weights })?;
+            let contents = Contents { places, weights };
+            let config = self.config(&contents)?;
+            write_weights(&contents)?;
             files::copy_preprocessing(&self.source.folder, folder)?;
             config.map_or(Ok(()), |config| files::write_json(&folder.join(files::CONFIG), &config))
         };
         write().context(|| format!("cannot export the model to {}", folder.display()))
     }
 
-    fn config(&self, weights: &Tensors<HostTensor>) -> Option<Map<String, Value>> {
+    fn config(&self, contents: &Contents) -> Result<Option<Config>> {
         let has_news = self.architecture.is_some() || self.labels.is_some();
-        let mut config = self.source.config.clone().or_else(|| has_news.then(Map::new))?;
+        let Some(mut config) = self.source.config.clone().or_else(|| has_news.then(Config::new))
+        else {
+            return Ok(None);
+        };
         if let Some(class) = &self.architecture {
             config.insert("architectures".into(), vec![class.clone()].into());
         }
-        if let Some(labels) = &self.labels {
-            // These are about the head that the pretrained model had.
-            config
-                .retain(|key, _| !["_num_labels", "num_labels", "problem_type"].contains(&&**key));
-            let numbered = || labels.iter().cloned().enumerate();
-            config.insert(
-                "id2label".into(),
-                numbered().map(|(id, name)| (id.to_string(), name)).collect(),
-            );
-            config.insert("label2id".into(), numbered().map(|(id, name)| (name, id)).collect());
+        let outputs = config::classes(&config).and_then(|old| self.new_outputs(contents, old));
+        let labels = self.labels.as_deref();
+        if let Some(count) = labels.map(<[_]>::len).or(outputs) {
+            let outputs = outputs.unwrap_or(count);
+            ensure!(outputs == count, "it has {count} labels for a head with {outputs} outputs");
+            config::set_classes(&mut config, count, labels);
         }
-        // transformers loads the weights in the type that the config names.
-        let dtype = weights.values().find_map(|weight| match weight.dtype() {
-            DType::F16 => Some("float16"),
-            DType::BF16 => Some("bfloat16"),
-            DType::F32 => Some("float32"),
-            DType::F64 => Some("float64"),
-            _ => None,
-        });
-        for key in ["dtype", "torch_dtype"] {
-            config.entry(key).and_modify(|old| *old = dtype.into());
-        }
-        Some(config)
+        config::set_dtype(&mut config, &contents.weights);
+        Ok(Some(config))
+    }
+
+    /// The outputs of a fresh head, if it replaces one that had another number, `old`.
+    fn new_outputs(&self, Contents { places, weights }: &Contents, old: usize) -> Option<usize> {
+        let mut fresh = places.iter().filter(|(_, place)| place.found.is_none());
+        fresh.find_map(|(path, place)| {
+            let before = *self.source.tensors.get(&place.theirs.name)?.shape().first()?;
+            let now = *in_their_layout(weights[path].clone(), place).shape().first()?;
+            (before == old && now != old).then_some(now)
+        })
     }
 }
 

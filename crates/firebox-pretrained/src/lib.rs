@@ -8,6 +8,7 @@
 #![warn(clippy::print_stderr, clippy::print_stdout)]
 
 mod adapter;
+mod config;
 mod export;
 mod files;
 mod load;

@@ -1,6 +1,7 @@
 //! Finding each tensor of a model in the file, and loading them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::Ordering;
 
 use firebox_core::internal::chunks::chunks;
 use firebox_core::internal::late::fetch;
@@ -9,7 +10,7 @@ use firebox_core::internal::part::{Part, is_factor};
 use firebox_core::internal::pattern::Pattern;
 use firebox_core::internal::text::printable;
 use firebox_core::{
-    Backend, Context, HostTensor, Result, Tensor, Tensors, Weights, bail, ensure, notice,
+    Backend, Context, HostTensor, Result, Tensor, Tensors, Weights, bail, ensure, notice, warning,
 };
 use firebox_dist::World;
 
@@ -39,17 +40,15 @@ impl Pretrained {
     /// If the file lacks a tensor that is not fresh or optional, or has it in another shape, or if a
     /// pattern matches nothing. Then the model has not changed.
     pub fn load_into(&self, model: &mut impl Weights) -> Result<Vec<String>> {
-        let unused = self.load(model).context(|| format!("cannot load {}", self.path.display()))?;
-        let is_weight = |name: &&String| !BOOKKEEPING.iter().any(|end| name.ends_with(end));
-        let weights = Vec::from_iter(unused.iter().filter(is_weight));
-        if !weights.is_empty() && World::current()?.rank() == 0 {
-            notice!("the model does not use {} of {}", listed(&weights), self.path.display());
-        }
-        Ok(unused)
+        self.load(model).context(|| format!("cannot load {}", self.path.display()))
     }
 
     fn load(&self, model: &mut impl Weights) -> Result<Vec<String>> {
-        let places = self.places(model)?;
+        let (places, speaks) = (self.places(model)?, World::current()?.rank() == 0);
+        let idle = self.names.idle_rules(places.values().map(|place| &place.part));
+        if speaks && !idle.is_empty() {
+            warning!("no path in the model begins with {}, of the map of names", listed(&idle));
+        }
         let tensors = self.tensors_for(&places, &model.weights()?)?;
         for chunk in chunks(tensors) {
             let uploaded = model.backend().upload_named(&chunk)?;
@@ -59,7 +58,18 @@ impl Pretrained {
             model.replace_weights(at_each_place.collect())?;
         }
         let used = BTreeSet::from_iter(places.values().filter_map(|place| place.found.as_ref()));
-        Ok(self.tensors.keys().filter(|name| !used.contains(name)).cloned().collect())
+        let unused = Vec::from_iter(self.tensors.keys().filter(|name| !used.contains(name)));
+        // Whoever declares a tensor fresh knows that it is not used.
+        let is_news = |name: &&String| {
+            !BOOKKEEPING.iter().any(|end| name.ends_with(end))
+                && !places.values().any(|place| place.theirs.name == **name)
+        };
+        let news = Vec::from_iter(unused.iter().copied().filter(is_news));
+        if speaks && !news.is_empty() {
+            notice!("the model does not use {} of {}", listed(&news), self.path.display());
+        }
+        self.was_loaded.store(true, Ordering::Relaxed);
+        Ok(unused.into_iter().cloned().collect())
     }
 
     /// By path, all tensors of `model` but the factors of its adapters.
@@ -141,7 +151,7 @@ impl Pretrained {
         ensure!(
             (tensor.shape() == weight.shape() || is_scalar)
                 && tensor.dtype().is_float() == weight.dtype().is_float(),
-            "`{}` gives {}{:?}, but `{path}` is {}{:?}; {remedy}",
+            "the file's `{}` gives {}{:?}, but the model's `{path}` is {}{:?}; {remedy}",
             printable(name),
             tensor.dtype(),
             tensor.shape(),

@@ -42,6 +42,15 @@ impl Names {
         Ok(())
     }
 
+    /// The beginnings of ours that no tensor's path has, which may be misspelt.
+    pub(crate) fn idle_rules<'a>(
+        &self,
+        parts: impl Iterator<Item = &'a Part> + Clone,
+    ) -> Vec<&String> {
+        let fits = |ours| parts.clone().any(|part| rename(&part.plain_path, ours, "").is_some());
+        self.rules.iter().map(|(ours, _)| ours).filter(|&ours| !fits(ours)).collect()
+    }
+
     pub(crate) fn counterpart(&self, path: &str, part: &Part) -> Counterpart {
         let plain = &part.plain_path;
         let renamed = self.rules.iter().find_map(|(ours, theirs)| rename(plain, ours, theirs));

@@ -1,12 +1,14 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use firebox_core::internal::file::parent_of;
 use firebox_core::internal::pattern::Pattern;
 use firebox_core::{Context, HostTensor, Result, Tensors, ensure};
 use serde::de::DeserializeOwned;
-use serde_json::{Map, Value};
 
+use crate::config::Config;
 use crate::files;
 use crate::names::Names;
 
@@ -28,11 +30,13 @@ pub struct Pretrained {
     pub(crate) path: PathBuf,
     /// Where its config and tokenizer are.
     pub(crate) folder: PathBuf,
-    pub(crate) config: Option<Map<String, Value>>,
+    pub(crate) config: Option<Config>,
     pub(crate) tensors: Tensors<HostTensor>,
     pub(crate) names: Names,
     pub(crate) fresh: Vec<Pattern>,
     pub(crate) optional: Vec<Pattern>,
+    /// By this or a clone. An export without a load gets one warning.
+    pub(crate) was_loaded: Arc<AtomicBool>,
 }
 
 impl Pretrained {
@@ -44,14 +48,13 @@ impl Pretrained {
             ensure!(!tensors.is_empty(), "it holds no tensor");
             let folder = if path.is_dir() { path } else { parent_of(path) };
             let config = Some(folder.join(files::CONFIG)).filter(|config| config.exists());
-            let config: Option<Map<_, _>> =
-                config.map(|path| files::read_json(&path)).transpose()?;
+            let config: Option<Config> = config.map(|path| files::read_json(&path)).transpose()?;
             let model_type = config.as_ref().and_then(|config| config.get("model_type")?.as_str());
             let names =
                 Names { model_type: model_type.unwrap_or_default().into(), ..Names::default() };
-            let (path, folder, fresh, optional) =
-                (path.into(), folder.into(), Vec::new(), Vec::new());
-            Ok(Self { path, folder, config, tensors, names, fresh, optional })
+            let (path, folder) = (path.into(), folder.into());
+            let (fresh, optional, was_loaded) = Default::default();
+            Ok(Self { path, folder, config, tensors, names, fresh, optional, was_loaded })
         };
         let path = path.as_ref();
         open(path).context(|| format!("cannot open the pretrained model {}", path.display()))

@@ -78,3 +78,26 @@ fn adapters_are_merged_as_burn_merges_them_or_written_for_peft() {
     assert_eq!(tensors["base_model.model.layers.2.lora_A.weight"].shape(), [2, 4]);
     assert_eq!(tensors["base_model.model.head.weight"].shape(), [2, 4]);
 }
+
+#[test]
+fn the_config_follows_a_head_of_another_size() {
+    let mut file = theirs(DType::F32);
+    file.insert("head.weight".into(), firebox::HostTensor::new([5, 2], vec![0f32; 10]).unwrap());
+    let (folder, out) = (folder_of(&file), tempdir().unwrap());
+    let exported = |config: serde_json::Value, labels: &[&str]| {
+        fs::write(folder.path().join("config.json"), config.to_string()).unwrap();
+        let (source, mut model) = (open(&folder).fresh("head"), tiny());
+        source.load_into(&mut model)?;
+        let export = source.export(&model);
+        let export = if labels.is_empty() { export } else { export.labels(labels) };
+        export.write(&out).map(|()| json_in(out.path(), "config.json"))
+    };
+    let of_timm =
+        |count| json!({ "num_classes": count, "pretrained_cfg": { "num_classes": count } });
+    assert_eq!(exported(of_timm(5), &[]).unwrap(), of_timm(3));
+    assert_eq!(exported(of_timm(5), &["a", "b", "c"]).unwrap()["label_names"][2], "c");
+    assert_fails(exported(of_timm(5), &["a", "b"]), "2 labels for a head with 3 outputs");
+
+    let of_transformers = json!({ "id2label": { "0": 0, "1": 1, "2": 2, "3": 3, "4": 4 } });
+    assert_eq!(exported(of_transformers, &[]).unwrap(), json!({ "num_labels": 3 }));
+}

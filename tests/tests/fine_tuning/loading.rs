@@ -175,7 +175,7 @@ fn a_file_that_does_not_fit_is_refused() {
     let load = |folder: &TempDir| open(folder).load_into(&mut tiny());
     assert_fails(
         load(&with("head.weight", [5, 2])),
-        "`head.weight` gives f32[2, 5], but `head.weight` is f32[2, 3]",
+        "the file's `head.weight` gives f32[2, 5], but the model's `head.weight` is f32[2, 3]",
     );
     assert_fails(load(&with("lm_head.weight", [3, 2])), "the model ties `tied` to another weight");
     let as_in_burn = with("head.weight", [2, 3]);
@@ -223,4 +223,20 @@ fn burn_021_loads_and_exports_alike() {
     source.export(&model).write(&out).unwrap();
     let written = firebox::checkpoint::read_weights(out.path().join("model.safetensors")).unwrap();
     assert!(written.len() == 3 && written.iter().all(|(name, tensor)| *tensor == all[name]));
+}
+
+#[test]
+fn a_misspelt_rule_and_an_export_without_a_load_are_warned_of() {
+    let (folder, out) = (folder_of(&theirs(DType::F32)), tempdir().unwrap());
+    let warned = |source: Pretrained, loads: bool| {
+        let mut model = tiny();
+        let (done, warnings) = firebox_tests::warnings::during(|| {
+            loads.then(|| source.load_into(&mut model)).transpose()?;
+            source.export(&model).write(&out)
+        });
+        done.map(|()| warnings.join("\n")).unwrap()
+    };
+    assert_eq!(warned(open(&folder), true), "");
+    assert!(warned(open(&folder), false).contains("add `load_into`"));
+    assert!(warned(open(&folder).names(&[("haed", "fc")]), true).contains("begins with `haed`"));
 }

@@ -36,13 +36,17 @@ impl FastLoss for CrossEntropyLoss {
 ///
 /// # Panics
 ///
-/// Unless there is one class for each row of `logits`, as Burn's loss does.
+/// Unless each row of `logits` has one class, and that is among its columns. Burn's loss does too.
 pub fn classification(
     logits: Tensor<2>,
     classes: impl IntoIterator<Item = usize>,
 ) -> (Tensor<1>, Tensor<2>, Tensor<1, Int>) {
-    let (classes, device) =
-        (Vec::from_iter(classes.into_iter().map(|class| class as i64)), logits.device());
+    let ([_, count], device) = (logits.dims(), logits.device());
+    let checked = |class: usize| {
+        assert!(class < count, "a sample has the class {class}, but the model has {count}, from 0");
+        class as i64
+    };
+    let classes = Vec::from_iter(classes.into_iter().map(checked));
     let targets = Tensor::from_data(TensorData::from(&classes[..]), &device);
     let loss = CrossEntropyLossConfig::new().init(&device).fast(logits.clone(), targets.clone());
     (loss, logits, targets)
@@ -69,4 +73,11 @@ fn cross_entropy(
     let targets = indices_below(targets, classes)?.into_iter().map(target).collect();
     let pass = CrossEntropy::forward(x.floats(), targets, loss.smoothing.unwrap_or(0.0));
     Ok(record_one(logits, (vec![pass.loss], [1]), move |dy| pass.backward(x.floats(), dy[0])))
+}
+
+#[cfg(all(test, feature = "flex"))]
+#[test]
+#[should_panic = "a sample has the class 2, but the model has 2, from 0"]
+fn a_class_that_the_model_lacks_is_named() {
+    let _ = classification(Tensor::zeros([1, 2], &burn::prelude::Device::flex()), [2]);
 }
