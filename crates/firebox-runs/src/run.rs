@@ -30,8 +30,7 @@ impl Run {
         self.standing = Standing::of(self.logs.iter(), self.place.checkpoints.as_deref());
         let last_step =
             self.curves().values().filter_map(|it| it.last()).map(|it| it.0 as u64).max();
-        let report = &mut self.standing.report;
-        report.iteration = report.iteration.max(last_step.unwrap_or(0));
+        self.standing.advance_to(last_step.unwrap_or(0));
     }
 
     /// All metrics by name. If several formats have one, the first of those that go furthest gives it.

@@ -63,11 +63,20 @@ impl Standing {
                 (None, by_checkpoints) => by_checkpoints,
             };
         standing.report = Report { status, reason, ..report.unwrap_or_default() };
-        standing.report.iteration = standing.report.iteration.max(saved_at);
+        standing.advance_to(saved_at);
         if status == Status::Finished {
             standing.report.progress = Some(1.0);
         }
         standing
+    }
+
+    /// The status file is written only now and then, so a checkpoint or a log may be further.
+    pub(crate) fn advance_to(&mut self, iteration: u64) {
+        let Report { iteration: reported, progress, .. } = &mut self.report;
+        if let Some(progress) = progress.as_mut().filter(|_| (1..iteration).contains(reported)) {
+            *progress = (*progress * iteration as f64 / *reported as f64).min(1.0);
+        }
+        *reported = iteration.max(*reported);
     }
 
     fn read_checkpoints(&mut self, folder: &Path) -> (Status, Option<String>) {
@@ -116,4 +125,13 @@ fn live_report(folder: &Path) -> Result<Option<Report>> {
         (report.status, report.seconds_left) = (Status::Killed, None);
     }
     Ok(Some(report))
+}
+
+#[cfg(test)]
+#[test]
+fn the_progress_follows_a_later_step() {
+    let report = Report { iteration: 20, progress: Some(0.25), ..Report::default() };
+    let mut standing = Standing { report, ..Standing::default() };
+    [60, 40].into_iter().for_each(|iteration| standing.advance_to(iteration));
+    assert_eq!((standing.report.iteration, standing.report.progress), (60, Some(0.75)));
 }

@@ -180,8 +180,18 @@ fn another_seed_data_or_epoch_length_is_refused_by_name() {
     let end = end_of(diary(), DATA[0](), limit);
     for (engine, data, limit, difference) in [
         (diary().with_seed(1), DATA[0](), limit, "it was made with seed 0, not 1"),
-        (diary(), DATA[2](), limit, "but this run's is a collection of 4 batches"),
-        (diary(), DATA[0]().labelled("new"), limit, "is a collection of 3 batches (new)"),
+        (
+            diary(),
+            DATA[2](),
+            limit,
+            "4 batches; a run on other data, such as another fold, needs a folder of its own",
+        ),
+        (
+            diary(),
+            DATA[0]().labelled("new"),
+            limit,
+            "3 batches (new); a run on other data, such as another fold, needs a folder of its own",
+        ),
         (diary(), DATA[0](), limit.epoch_length(2), "had 3 iterations, but this run's have 2"),
         (diary(), DATA[0](), Limit::epochs(1), "the run has already reached epoch 2"),
     ] {
