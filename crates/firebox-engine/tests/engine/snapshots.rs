@@ -178,19 +178,20 @@ fn a_higher_limit_does_not_revive_a_terminated_run() {
 fn another_seed_data_or_epoch_length_is_refused_by_name() {
     let limit = Limit::epochs(2);
     let end = end_of(diary(), DATA[0](), limit);
+    let remedy = "a run on other data, such as another fold, needs a folder of its own";
     for (engine, data, limit, difference) in [
         (diary().with_seed(1), DATA[0](), limit, "it was made with seed 0, not 1"),
         (
             diary(),
             DATA[2](),
             limit,
-            "4 batches; a run on other data, such as another fold, needs a folder of its own",
+            &format!("but this run's is a collection of 4 batches; {remedy}"),
         ),
         (
             diary(),
             DATA[0]().labelled("new"),
             limit,
-            "3 batches (new); a run on other data, such as another fold, needs a folder of its own",
+            &format!("is a collection of 3 batches (new); {remedy}"),
         ),
         (diary(), DATA[0](), limit.epoch_length(2), "had 3 iterations, but this run's have 2"),
         (diary(), DATA[0](), Limit::epochs(1), "the run has already reached epoch 2"),
