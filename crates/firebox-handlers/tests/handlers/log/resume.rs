@@ -30,15 +30,18 @@ enum Stop {
     Fail(u64),
 }
 
+fn rewinding_loggers(folder: &RunFolder) -> Loggers {
+    Loggers::builder()
+        .with(MemoryLogger::new())
+        .with(CsvLogger::new(folder))
+        .with(JsonLinesLogger::new(folder))
+        .with(TensorBoardLogger::new(folder))
+        .build()
+}
+
 /// Runs the same program once more, and returns what its logs then hold.
 fn run(dir: &Path, checkpoint_every: u64, epochs: u64, stop: Stop) -> Result<String> {
-    let folder = RunFolder::new(dir);
-    let loggers = Loggers::builder()
-        .with(MemoryLogger::new())
-        .with(CsvLogger::new(&folder))
-        .with(JsonLinesLogger::new(&folder))
-        .with(TensorBoardLogger::new(&folder))
-        .build();
+    let loggers = rewinding_loggers(&RunFolder::new(dir));
     let mut engine = line_trainer(line_learner(0.05).accumulate(4))?
         .with(Checkpoint::in_dir(dir).every(checkpoint_every).without_signals())?
         .with(Log::to(&loggers).every(3).hyperparams(&json!({"lr": 0.05}))?)?
@@ -145,13 +148,7 @@ fn validating_first(loggers: &Loggers, pauses: impl Into<Trigger>) -> Result<Cou
 fn a_pause_between_epochs_shows_its_row_and_still_gives_the_step_only_one() -> Result<()> {
     let run = |pauses: Trigger, saves: bool| -> Result<_> {
         let dir = tempfile::tempdir()?;
-        let folder = RunFolder::exact(&dir);
-        let loggers = Loggers::builder()
-            .with(MemoryLogger::new())
-            .with(CsvLogger::new(&folder))
-            .with(JsonLinesLogger::new(&folder))
-            .with(TensorBoardLogger::new(&folder))
-            .build();
+        let loggers = rewinding_loggers(&RunFolder::exact(&dir));
         let mut engine = validating_first(&loggers, pauses)?;
         if saves {
             engine.attach(Checkpoint::in_dir(dir.path()).without_signals())?;
