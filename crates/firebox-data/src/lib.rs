@@ -6,6 +6,7 @@
 
 mod classes;
 mod dataset;
+mod digest;
 mod fingerprint;
 mod format;
 mod labels;

@@ -14,12 +14,12 @@ use firebox_engine::{Position, Source};
 
 use super::StreamMonitor;
 use super::cursor::{Counts, Cursor, Progress};
-use super::files::digest::chain;
 use super::run::Run;
 use super::stage::{Open, Opening};
 use super::stages::batch::{Batches, Slice};
 use super::state::{SourceFiles, State};
 use crate::dataset::without_panic;
+use crate::digest::chain;
 use crate::prefetch::Prefetch;
 use crate::share::{check_batch_size, check_workers};
 

@@ -59,7 +59,7 @@ impl Tokenizer {
             let tokenizer = tokenizers::from_str(json)?;
             let last = tokenizer.get_vocab(true).map(|(_, token)| token).max();
             // Of the parsed JSON, so that reformatting the file does not refuse a resume.
-            let hash = super::files::digest::Digest::of(&content)?.hash;
+            let hash = crate::digest::Digest::of(&content)?.hash;
             let model = Model::File { tokenizer: Arc::new(tokenizer), hash };
             Ok(Self { model, vocabulary: last.map_or(0, |last| last as usize + 1), end: None })
         };

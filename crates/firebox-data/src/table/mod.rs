@@ -20,12 +20,17 @@ use std::path::Path;
 use std::sync::Arc;
 
 use firebox_core::{BoxError, Context, Result, bail, ensure};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use self::delimited::Options;
 use self::number::Mark;
+use crate::digest::Digest;
 use crate::fingerprint::Fingerprint;
 use crate::{Dataset, Split, Subset, format};
+
+/// Of the results of a `map`. To hash all could take longer than the `map` itself.
+const SAMPLED_ROWS: usize = 1000;
 
 /// The rows of a CSV, TSV, JSON Lines or Parquet file, in memory. Clones share them.
 ///
@@ -74,17 +79,30 @@ impl<T> Table<T> {
 
     /// Converts every row now, for example to its tokens.
     ///
-    /// The result keeps this table's fingerprint, so a checkpoint cannot tell that `change` has
-    /// changed. Name its settings with [`Loader::labelled`](crate::Loader::labelled).
+    /// The new table's fingerprint also covers the values in up to 1,000 of the results, so a
+    /// checkpoint is refused if `change` now gives others. For what must not count or cannot be
+    /// serialized, use the loader's [`augment`](crate::Loader::augment) or
+    /// [`collate`](crate::Loader::collate).
     ///
     /// # Errors
     ///
     /// The first error of `change`, with the number of its row.
-    pub fn map<U>(&self, mut change: impl FnMut(&T) -> Result<U, BoxError>) -> Result<Table<U>> {
+    pub fn map<U: Serialize>(
+        &self,
+        mut change: impl FnMut(&T) -> Result<U, BoxError>,
+    ) -> Result<Table<U>> {
         let rows = self.rows.iter().zip(1u64..);
         let rows = rows.map(|(row, number)| change(row).context(|| format!("row {number}")));
-        let rows = Arc::new(rows.collect::<Result<_>>()?);
-        Ok(Table { rows, fingerprint: self.fingerprint.clone() })
+        let rows = rows.collect::<Result<Vec<_>>>()?;
+
+        let mut fingerprint = Fingerprint::default();
+        fingerprint.add(0, self.fingerprint.as_bytes());
+        for row in rows.iter().step_by(rows.len().div_ceil(SAMPLED_ROWS)) {
+            // The key is the same for any order of a `HashSet`. What JSON cannot hold is left out.
+            let key = Digest::of(row).map_or(0, |digest| digest.key);
+            fingerprint.add(1, &key.to_le_bytes());
+        }
+        Ok(Table { rows: Arc::new(rows), fingerprint: fingerprint.finish() })
     }
 
     fn read(rows: impl FnOnce(&RefCell<Fingerprint>) -> Result<Vec<T>>) -> Result<Self> {

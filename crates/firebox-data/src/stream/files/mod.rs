@@ -2,7 +2,6 @@
 
 pub(super) mod cache;
 mod content;
-pub(super) mod digest;
 mod lines;
 pub(super) mod listing;
 mod parse;

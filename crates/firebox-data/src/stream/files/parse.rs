@@ -9,8 +9,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::digest::Digest;
 use super::shard::Format;
+use crate::digest::Digest;
 
 /// serde quotes the value that it did not expect, which may be a whole book.
 const LONGEST_MESSAGE: usize = 200;

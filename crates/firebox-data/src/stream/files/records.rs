@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use super::cache::Cache;
 use super::content::{self, Columns, Content};
-use super::digest::{Digest, chain};
 use super::lines::Lines;
 use super::parse::parse;
 use super::shard::{NO_RECORD, Seen, Shard, Stamp};
 use super::unpacked::Unpacker;
+use crate::digest::{Digest, chain};
 use crate::shape::Shape;
 
 /// How the shards of a corpus are read.

@@ -14,9 +14,9 @@ use firebox_engine::Stream;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::digest::{Digest, chain};
 use crate::permutation::Permutation;
 use crate::stream::cursor::{Cursor, WindowStart};
-use crate::stream::files::digest::{Digest, chain};
 use crate::stream::files::records::{Options, Place, Record, Records};
 use crate::stream::files::shard::{NO_RECORD, Shard};
 use crate::stream::run::Run;

@@ -3,6 +3,7 @@ mod numbers;
 mod records;
 mod types;
 
+use std::collections::HashSet;
 use std::fmt::Debug;
 use std::fs;
 
@@ -65,11 +66,22 @@ fn any_change_to_the_rows_changes_the_fingerprint() {
 }
 
 #[test]
-fn mapping_keeps_the_fingerprint_and_names_the_row_that_fails() {
+fn mapping_names_the_row_that_fails() {
     let table = open::<Review>("a.csv", CLEAN).unwrap();
     let counts = table.map(|row| Ok(row.count)).unwrap();
-    assert_eq!((counts.rows(), counts.fingerprint()), (&[3, 0, 12000][..], table.fingerprint()));
+    assert_eq!(counts.rows(), [3, 0, 12000]);
     assert_refused(table.map(|row| Ok(u8::try_from(row.count)?)), "row 3: ");
+}
+
+#[test]
+fn the_fingerprint_of_a_mapped_table_follows_the_file_and_the_results() {
+    let letters = |text: &str, most: usize| {
+        let first = |row: &Review| Ok(row.text.chars().take(most).collect::<HashSet<_>>());
+        open::<Review>("a.csv", text).unwrap().map(first).unwrap().fingerprint()
+    };
+    assert_eq!(letters(CLEAN, 9), letters(CLEAN, 9));
+    assert_ne!(letters(CLEAN, 9), letters(CLEAN, 2));
+    assert_ne!(letters(CLEAN, 9), letters(&CLEAN.replace("0.5", "0.6"), 9));
 }
 
 #[test]

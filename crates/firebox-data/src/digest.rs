@@ -33,6 +33,9 @@ impl Digest {
     /// The hash, unless another process would get another one for the same `record`.
     pub(crate) fn stable_hash<R: Serialize + DeserializeOwned>(self, record: &R) -> Result<u64> {
         let value = serde_json::to_value(record).map_err(Error::new)?;
+        if !has_list(&value) {
+            return Ok(self.hash);
+        }
         for rebuilt in (0..REBUILDS).map_while(|_| R::deserialize(&value).ok()) {
             let again = Self::of(&rebuilt)?;
             ensure!(
@@ -65,6 +68,15 @@ impl Digest {
         self.key = self.key.wrapping_add(hash);
         self.size += size;
         hash
+    }
+}
+
+/// Whether `value` holds a list whose order could change.
+fn has_list(value: &Value) -> bool {
+    match value {
+        Value::Array(values) => values.len() > 1 || values.iter().any(has_list),
+        Value::Object(fields) => fields.values().any(has_list),
+        _ => false,
     }
 }
 
