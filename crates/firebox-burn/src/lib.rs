@@ -11,6 +11,7 @@
 
 mod adam;
 mod backend;
+mod batch_norm;
 mod data;
 mod half;
 mod host;

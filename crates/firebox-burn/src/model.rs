@@ -28,7 +28,7 @@ use crate::host::burn_dtype;
 use crate::lora::{self, FrozenBase, SavedBase};
 use crate::optimizer::Optimizer;
 use crate::walk::{self, Visit};
-use crate::{Burn, BurnModule, BurnTensor, parts};
+use crate::{Burn, BurnModule, BurnTensor, batch_norm, parts};
 
 const OPTIMIZER: &str = "optimizer";
 
@@ -61,6 +61,7 @@ pub struct BurnModel<M> {
     freezing: Freezing,
     half: Option<HalfCopy<M>>,
     base: FrozenBase,
+    has_stepped: bool,
 }
 
 impl<M: Module> BurnModel<M> {
@@ -71,8 +72,8 @@ impl<M: Module> BurnModel<M> {
         let weights = BurnModule::new(module)?;
         let slots = walk::slots(weights.module());
         let optimizer = Optimizer::new(optimizer.into(), weights.backend(), &slots);
-        let (ties, freezing, half, base) = Default::default();
-        let mut model = Self { weights, optimizer, ties, freezing, half, base };
+        let (ties, freezing, half, base, has_stepped) = Default::default();
+        let mut model = Self { weights, optimizer, ties, freezing, half, base, has_stepped };
         ensure!(
             !model.trainable().is_empty(),
             "no parameter of the module takes gradients: build it on `device.autodiff()`"
@@ -256,6 +257,9 @@ impl<M: Module> Model for BurnModel<M> {
         self.base.forget_hashes(|path| due.contains_key(path));
         self.base.paths.retain(|path| !due.contains_key(path) && !self.ties.is_later(path));
         self.drop_half_copy();
+        if !std::mem::replace(&mut self.has_stepped, true) {
+            batch_norm::warn_of_idle(self.weights.module(), &due, self.backend())?;
+        }
         self.weights.map(|module| self.optimizer.step(learning_rate, module, due));
         self.copy_to_ties()
     }

@@ -7,8 +7,11 @@ use std::time::Duration;
 use firebox_checkpoint::internal::best_weights;
 use firebox_checkpoint::{Goal, Saved};
 use firebox_core::internal::chunks::chunks;
+use firebox_core::internal::near::did_you_mean;
 use firebox_core::internal::probe::is_replay;
-use firebox_core::{Backend, Context, Error, Model, Result, TensorOf, Weights, ensure, notice};
+use firebox_core::{
+    Backend, Context, Error, Model, Result, TensorOf, Weights, ensure, notice, warning,
+};
 use firebox_dist::Communicator;
 use firebox_engine::internal::{find_attachment, first_batch_only};
 use firebox_engine::{Attachment, Data, Handle, IntoData, Limit, Outcome};
@@ -123,6 +126,9 @@ impl<M: Model + 'static, T: 'static> Assembly<M, T> {
         self.add_default(ResourceMonitor::new())?;
         self.add_default(StopOnNan::new(|step: &Supervised<TensorOf<M>>| step.loss.clone()))?;
         if let Some(data) = validation {
+            if let Some((metric, _)) = self.settings.goal.as_ref().filter(|_| ranks.rank() == 0) {
+                warn_if_misspelt(metric, evaluation.names());
+            }
             self.add_validation(evaluation, data)?;
         }
         if let Some(patience) = self.settings.patience {
@@ -249,6 +255,18 @@ impl<M: Model + 'static, T: 'static> Assembly<M, T> {
 
     fn is_left_out(&self, name: &str) -> bool {
         self.settings.left_out.iter().any(|left_out| left_out == name)
+    }
+}
+
+/// The first validation may be hours away. This is no error, since a handler may publish `metric`.
+fn warn_if_misspelt<'a>(metric: &str, measured: impl Iterator<Item = &'a str>) {
+    let names = Vec::from_iter(measured.map(|name| format!("val/{name}")));
+    let is_measured = |name: &String| {
+        metric.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    };
+    let hint = did_you_mean(metric, &names);
+    if !hint.is_empty() && !names.iter().any(is_measured) {
+        warning!("the best model is chosen by `{metric}`, which is not in the validation{hint}");
     }
 }
 

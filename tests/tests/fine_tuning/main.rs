@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "tests")]
 
+mod batch_norm;
 mod exporting;
 mod groups;
 mod loading;

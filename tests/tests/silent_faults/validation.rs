@@ -1,7 +1,9 @@
 use firebox::dist::Communicator;
-use firebox::metrics::Mean;
+use firebox::metrics::{Mae, Mean};
 use firebox::prelude::*;
-use firebox::{Host, Result};
+use firebox::{Host, HostTensor, Result};
+use firebox_core::testing::{Line, LineModel};
+use firebox_tests::warnings;
 
 /// On each rank, the mean of a validation on `items`, and the items that it saw there.
 fn validate(
@@ -49,4 +51,22 @@ fn data_without_any_item_is_an_error_on_any_ranks() {
         assert!(error.contains("is empty") || error.contains("has no batch"), "{error}");
     }
     assert_eq!(validate(2, &[4.0], 2, None).unwrap(), [(4.0, vec![4.0]), (4.0, vec![])]);
+}
+
+#[test]
+fn a_goal_that_is_near_a_validations_metric_is_warned_of() {
+    let step = |line: &Line, points: &Vec<(f64, f64)>| {
+        (line.loss(points), HostTensor::vector(vec![0.0]), HostTensor::vector(vec![1.0]))
+    };
+    for (goal, is_warned) in
+        [("val/eror", true), ("error", true), ("val/error", false), ("lr", false)]
+    {
+        let (folder, points) = (tempfile::tempdir().unwrap(), || vec![vec![(1.0, 2.0)]]);
+        let learner = Learner::new(LineModel::new(Host::new(), 0.0, 0.0), 0.1);
+        let fit = Fit::new(learner, step, folder.path()).metric("error", Mae::new());
+        let fit = fit.validate(points()).minimize(goal).without("progress");
+        let (_, said) = warnings::during(|| fit.run(points(), Limit::epochs(1)));
+        let hint = "is not in the validation; did you mean `val/error`";
+        assert_eq!(said.iter().any(|it| it.contains(hint)), is_warned, "{goal}: {said:?}");
+    }
 }
