@@ -135,9 +135,8 @@ impl<W: Weights> Export<'_, W> {
 
     /// The outputs of a fresh head, if it replaces one that had another number, `old`.
     fn new_outputs(&self, Contents { places, weights }: &Contents, old: usize) -> Option<usize> {
-        let mut fresh = places.iter().filter(|(_, place)| place.found.is_none());
-        fresh.find_map(|(path, place)| {
-            let before = *self.source.tensors.get(&place.theirs.name)?.shape().first()?;
+        places.iter().find_map(|(path, place)| {
+            let before = *self.source.tensors.get(place.replaced.as_ref()?)?.shape().first()?;
             let now = *in_their_layout(weights[path].clone(), place).shape().first()?;
             (before == old && now != old).then_some(now)
         })

@@ -29,6 +29,8 @@ pub(crate) struct Place {
     pub(crate) theirs: Counterpart,
     /// Its name in the file, unless that lacks it or it is fresh.
     pub(crate) found: Option<String>,
+    /// The name in the file of the tensor that a fresh one replaces.
+    pub(crate) replaced: Option<String>,
 }
 
 impl Pretrained {
@@ -89,8 +91,9 @@ impl Pretrained {
             let mut names =
                 names.flat_map(|name| [prefix.apply(name), Some(name.clone())]).flatten();
             let found = names.find(|name| self.tensors.contains_key(name));
-            let found = found.filter(|_| !any_matches(&self.fresh, &path));
-            (path, Place { part, theirs: theirs.clone(), found })
+            let is_fresh = any_matches(&self.fresh, &path);
+            let (found, replaced) = if is_fresh { (None, found) } else { (found, None) };
+            (path, Place { part, theirs: theirs.clone(), found, replaced })
         };
         Ok(parts.into_iter().zip(&counterparts).map(place).collect())
     }

@@ -81,8 +81,13 @@ fn adapters_are_merged_as_burn_merges_them_or_written_for_peft() {
 
 #[test]
 fn the_config_follows_a_head_of_another_size() {
+    ["", "module."].into_iter().for_each(check_head_of_another_size);
+}
+
+fn check_head_of_another_size(prefix: &str) {
     let mut file = theirs(DType::F32);
     file.insert("head.weight".into(), firebox::HostTensor::new([5, 2], vec![0f32; 10]).unwrap());
+    let file = file.into_iter().map(|(name, tensor)| (format!("{prefix}{name}"), tensor)).collect();
     let (folder, out) = (folder_of(&file), tempdir().unwrap());
     let exported = |config: serde_json::Value, labels: &[&str]| {
         fs::write(folder.path().join("config.json"), config.to_string()).unwrap();
