@@ -39,6 +39,9 @@ impl Outputs {
 /// The types and shapes of a batch's tensors, and how many batches in a row have them.
 type Stretch = (Vec<(DType, Vec<usize>)>, u64);
 
+/// How many more tensors than bytes a record may have. Its size does not limit the empty ones.
+const MOST_WITHOUT_BYTES: u64 = 1 << 24;
+
 /// All bytes go into one tensor: a file's header has no room for the names of millions.
 impl Persist for Outputs {
     fn save(&self) -> Result<Record> {
@@ -77,13 +80,21 @@ impl Persist for Outputs {
 
 fn read(record: &Record, batches: &mut Vec<Vec<HostTensor>>) -> Result<()> {
     let bytes = late::fetch(record.tensor("bytes")?)?;
-    let mut rest = bytes.bytes();
+    let (mut rest, stretches) = (bytes.bytes(), record.get::<Vec<Stretch>>("stretches")?);
+    let counts =
+        stretches.iter().map(|(layout, count)| count.saturating_mul(layout.len().max(1) as u64));
+    let count = counts.fold(0, u64::saturating_add);
+    ensure!(
+        count <= rest.len() as u64 + MOST_WITHOUT_BYTES,
+        "the saved outputs claim {count} tensors in {} bytes",
+        rest.len()
+    );
     let mut take = |(dtype, shape): &(DType, Vec<usize>)| {
         let size = shape.iter().fold(dtype.size(), |size, &length| size.saturating_mul(length));
         let Some(part) = rest.split_off(..size) else { bail!("the saved outputs are cut short") };
         HostTensor::from_bytes(*dtype, shape.clone(), part.to_vec())
     };
-    for (layout, count) in record.get::<Vec<Stretch>>("stretches")? {
+    for (layout, count) in stretches {
         for _ in 0..count {
             batches.push(layout.iter().map(&mut take).collect::<Result<_>>()?);
         }

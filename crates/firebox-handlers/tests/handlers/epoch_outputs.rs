@@ -1,4 +1,4 @@
-use firebox_core::{Host, HostTensor, Persist, Plain, Result};
+use firebox_core::{DType, Host, HostTensor, Persist, Plain, Result};
 use firebox_engine::{Engine, Limit};
 use firebox_handlers::{EpochOutputs, Outputs};
 
@@ -65,5 +65,19 @@ fn on_another_number_of_ranks_no_output_is_lost_or_doubled() -> Result<()> {
     assert_eq!(loaded.joined(0)?.to_f64s(), [1.0, 1.0, 2.0, 2.0]);
     loaded.load_from_ranks(&[&a, &b], 1)?;
     assert_eq!(loaded.batches().len(), 0);
+    Ok(())
+}
+
+#[test]
+fn a_saved_count_that_no_bytes_back_is_refused() -> Result<()> {
+    let empty = outputs_of(vec![HostTensor::new([0], Vec::<f32>::new())?; 3])?;
+    let mut loaded = Outputs::default();
+    loaded.load(&empty.save()?)?;
+    assert_eq!(loaded, empty);
+
+    for layout in [vec![(DType::F32, vec![0usize])], Vec::new()] {
+        let record = empty.save()?.with("stretches", &[(layout, u64::MAX)])?;
+        assert_fails(loaded.load(&record), "tensors in 0 bytes");
+    }
     Ok(())
 }
