@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use firebox_core::internal::json_float;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -45,16 +46,7 @@ impl Serialize for Number {
 
 impl<'de> Deserialize<'de> for Number {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        #[serde(untagged)]
-        enum Stored {
-            Finite(f64),
-            Text(String),
-        }
-        match Stored::deserialize(from)? {
-            Stored::Finite(value) => Ok(Self(value)),
-            Stored::Text(text) => text.parse().map(Self).map_err(D::Error::custom),
-        }
+        json_float::deserialize(from).map(Self)
     }
 }
 

@@ -1,9 +1,9 @@
 use std::collections::BTreeMap;
 
+use firebox_core::internal::json_float::JsonFloat;
 use serde::{Deserialize, Serialize};
 
 use crate::entry::Entry;
-use crate::number::Number;
 use crate::{Scalars, Stamp};
 
 /// How the values that a key got within one step become one. A NaN is never skipped.
@@ -59,7 +59,7 @@ pub(crate) struct Rules {
 pub(crate) struct PendingStep {
     at: Stamp,
     calls: u64,
-    values: BTreeMap<String, Vec<Number>>,
+    values: BTreeMap<String, Vec<JsonFloat>>,
 }
 
 impl PendingStep {
@@ -74,12 +74,12 @@ impl PendingStep {
     pub(crate) fn add(&mut self, metrics: Scalars) {
         self.calls += 1;
         for (key, value) in metrics {
-            self.values.entry(key).or_default().push(Number(value));
+            self.values.entry(key).or_default().push(JsonFloat(value));
         }
     }
 
     pub(crate) fn reduce(self, rules: &Rules) -> Entry {
-        let reduce = |(key, values): (String, Vec<Number>)| {
+        let reduce = |(key, values): (String, Vec<JsonFloat>)| {
             let rule = match self.calls {
                 1 => Aggregation::First,
                 _ => *rules.by_key.get(&key).unwrap_or(&rules.default),

@@ -31,6 +31,15 @@ pub(crate) fn can_fork(logger: &mut dyn Logger) -> bool {
     run_context(logger).is_some() || (logger as &mut dyn Any).is::<MemoryLogger>()
 }
 
+/// Whether loading an earlier state removes the later rows. MLflow cannot, and a user's own may not.
+pub(crate) fn can_remove_rows(logger: &mut dyn Logger) -> bool {
+    #[cfg(feature = "mlflow")]
+    if (&*logger as &dyn Any).is::<crate::MlflowLogger>() {
+        return false;
+    }
+    can_fork(logger)
+}
+
 /// The folder of a logger whose files `firebox runs` can read, once it has claimed one.
 pub(crate) fn folder(logger: &mut dyn Any) -> Option<PathBuf> {
     let csv = logger.downcast_ref().map(CsvLogger::folder);

@@ -1,7 +1,6 @@
+use firebox_core::internal::json_float;
 use firebox_core::{Result, ensure};
 use serde::{Deserialize, Serialize};
-
-use crate::number;
 
 /// How values are spread, in bins of equal width from the lowest to the highest.
 ///
@@ -18,9 +17,9 @@ use crate::number;
 pub struct Histogram {
     min: f64,
     max: f64,
-    #[serde(with = "number")]
+    #[serde(with = "json_float")]
     sum: f64,
-    #[serde(with = "number")]
+    #[serde(with = "json_float")]
     sum_squares: f64,
     counts: Vec<u64>,
     non_finite: u64,

@@ -8,7 +8,7 @@ use firebox_core::internal::run::RunIdentity;
 use firebox_core::{Record, Result};
 
 use crate::collection::resume;
-use crate::{Hyperparams, Loggers, built_in};
+use crate::{Hyperparams, Loggers, Member, built_in};
 
 /// Fails if `record` is not of a collection that this version can load.
 pub fn check_format(record: &Record) -> Result<()> {
@@ -40,4 +40,9 @@ pub fn all_hyperparams(loggers: &Loggers, hyperparams: &Hyperparams) -> Hyperpar
 pub fn folders(loggers: &Loggers) -> BTreeSet<PathBuf> {
     let with_files = loggers.iter().filter(|member| member.save_dir().is_some());
     with_files.filter_map(|member| member.with_any(built_in::folder)).collect()
+}
+
+/// Whether loading an earlier state removes the later rows from all of the collection's logs.
+pub fn can_remove_rows(loggers: &Loggers) -> bool {
+    loggers.iter().all(Member::can_remove_rows)
 }

@@ -83,6 +83,10 @@ impl Member {
         self.thread.takes_context
     }
 
+    pub(crate) fn can_remove_rows(&self) -> bool {
+        self.thread.can_remove_rows
+    }
+
     pub(crate) fn set_context(&self, run: &RunContext) {
         if self.takes_context()
             && let Some(context) = built_in::run_context(&mut **self.thread.logger())

@@ -1,61 +1,20 @@
-//! Floats in formats such as JSON, which have no NaN or infinity.
+//! How floats are written in logs.
 
-use serde::de::Error;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-/// A float that text formats write as `"NaN"`, `"Infinity"` or `"-Infinity"` when it is not finite.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Number(pub(crate) f64);
-
-impl Serialize for Number {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.0 {
-            value if value.is_finite() || !serializer.is_human_readable() => {
-                serializer.serialize_f64(value)
-            }
-            f64::INFINITY => serializer.serialize_str("Infinity"),
-            f64::NEG_INFINITY => serializer.serialize_str("-Infinity"),
-            _ => serializer.serialize_str("NaN"),
-        }
-    }
-}
-
-impl<'de> Deserialize<'de> for Number {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        #[serde(untagged)]
-        enum Written {
-            Number(f64),
-            Word(String),
-        }
-        match Written::deserialize(deserializer)? {
-            Written::Number(value) => Ok(Self(value)),
-            Written::Word(word) => word.parse().map(Self).map_err(D::Error::custom),
-        }
-    }
-}
-
-pub(crate) fn serialize<S: Serializer>(value: &f64, serializer: S) -> Result<S::Ok, S::Error> {
-    Number(*value).serialize(serializer)
-}
-
-pub(crate) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
-    Ok(Number::deserialize(deserializer)?.0)
-}
-
-/// The same for each value of [`Scalars`](crate::Scalars).
+/// For `#[serde(with)]` on [`Scalars`](crate::Scalars), whose values may be NaN or infinite.
 pub(crate) mod map {
     use std::collections::BTreeMap;
 
-    use super::{Deserialize, Deserializer, Number, Serializer};
+    use firebox_core::internal::json_float::JsonFloat;
+    use serde::{Deserialize, Deserializer, Serializer};
+
     use crate::Scalars;
 
     pub(crate) fn serialize<S: Serializer>(map: &Scalars, to: S) -> Result<S::Ok, S::Error> {
-        to.collect_map(map.iter().map(|(key, &value)| (key, Number(value))))
+        to.collect_map(map.iter().map(|(key, &value)| (key, JsonFloat(value))))
     }
 
     pub(crate) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Scalars, D::Error> {
-        let map = BTreeMap::<String, Number>::deserialize(from)?;
+        let map = BTreeMap::<String, JsonFloat>::deserialize(from)?;
         Ok(map.into_iter().map(|(key, value)| (key, value.0)).collect())
     }
 }

@@ -2,6 +2,7 @@
 
 use firebox_chart::short;
 use firebox_checkpoint::Goal;
+use firebox_core::internal::json_float::JsonFloat;
 use firebox_core::internal::status::Status;
 use serde_json::{Value, json};
 
@@ -9,11 +10,7 @@ use crate::standing::Standing;
 
 /// JSON has no NaN or infinity, so those are text, as in firebox's logs.
 pub(crate) fn number(value: f64) -> Value {
-    if value.is_finite() {
-        value.into()
-    } else {
-        value.to_string().replace("inf", "Infinity").into()
-    }
+    json!(JsonFloat(value))
 }
 
 pub(crate) fn text_of(hyperparam: &Value) -> String {

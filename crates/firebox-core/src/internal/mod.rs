@@ -4,6 +4,7 @@ pub mod chunks;
 pub mod digest;
 pub mod file;
 pub mod freezing;
+pub mod json_float;
 pub mod late;
 pub mod near;
 pub mod owner;

@@ -9,11 +9,9 @@
 
 use firebox_core::{Persist, Record, Result};
 use firebox_loggers::Loggers;
+use firebox_loggers::internal::can_remove_rows;
 
 use super::row::Row;
-
-/// The kinds of logger that can remove a row. Any other, such as MLflow's, would get its values twice.
-const CAN_GO_BACK: [&str; 5] = ["csv", "jsonl", "tensorboard", "wandb", "memory"];
 
 pub(super) struct PausedRow {
     row: Row,
@@ -23,8 +21,10 @@ pub(super) struct PausedRow {
 
 impl PausedRow {
     /// For a `row` that is about to be written. [`caught_up`](Self::caught_up) must follow that.
+    ///
+    /// `None` if a logger cannot remove the row, and so would get its values twice.
     pub(super) fn new(row: &Row, loggers: &Loggers) -> Option<Self> {
-        if !row.is_open() || !loggers.iter().all(|logger| CAN_GO_BACK.contains(&logger.kind())) {
+        if !row.is_open() || !can_remove_rows(loggers) {
             return None;
         }
         Some(Self { row: row.clone(), before: loggers.save().ok()?, after: Record::new() })

@@ -1,9 +1,10 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use firebox_core::internal::json_float::JsonFloat;
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::number::{self, Number};
+use crate::number;
 
 /// One value of [`Hyperparams`](crate::Hyperparams). It displays as plain text, and a list or map as JSON.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -72,5 +73,5 @@ pub(super) const FLOAT: &str = "firebox_loggers::Float";
 
 /// Spells out NaN for JSON, under a name that lets `Capture` take it for a number again.
 fn serialize_float<S: Serializer>(value: &f64, to: S) -> Result<S::Ok, S::Error> {
-    to.serialize_newtype_struct(FLOAT, &Number(*value))
+    to.serialize_newtype_struct(FLOAT, &JsonFloat(*value))
 }

@@ -35,6 +35,7 @@ pub(super) struct LoggerThread {
     pub(super) kind: &'static str,
     /// Whether the logger has a [`run_context`](built_in::run_context).
     pub(super) takes_context: bool,
+    pub(super) can_remove_rows: bool,
     backlog_limit: usize,
     patience: Duration,
     logger: Mutex<Box<dyn Logger>>,
@@ -93,6 +94,7 @@ impl LoggerThread {
             index,
             kind: logger.kind(),
             takes_context: built_in::run_context(&mut *logger).is_some(),
+            can_remove_rows: built_in::can_remove_rows(&mut *logger),
             backlog_limit,
             patience: PATIENCE,
             state: State { description: Description::of(&*logger), ..State::default() }.into(),

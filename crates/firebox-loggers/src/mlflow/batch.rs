@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use firebox_core::internal::json_float::JsonFloat;
 use firebox_core::warning;
 use serde_json::{Value, json};
 
 use super::keys::MAX_KEY;
 use crate::Stamp;
-use crate::number::Number;
 
 const MAX_ITEMS: usize = 1000;
 const MAX_PARAMS_OR_TAGS: usize = 100;
@@ -55,7 +55,7 @@ impl Item {
             // With the record's own time, the server stores a point that is sent again only once.
             Self::Metric { key, value, at } => json!({
                 "key": key,
-                "value": Number(*value),
+                "value": JsonFloat(*value),
                 "step": at.step,
                 "timestamp": at.time.as_millis() as u64,
             }),

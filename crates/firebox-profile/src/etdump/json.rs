@@ -2,6 +2,7 @@
 
 use std::io::{self, BufWriter, Write};
 
+use firebox_core::internal::json_float::JsonFloat;
 use firebox_core::{DType, HostTensor, Result};
 use serde::{Serialize, Serializer};
 
@@ -44,14 +45,14 @@ struct Entry {
 enum Inflated {
     Int(i64),
     Bool(bool),
-    Float(Number),
+    Float(JsonFloat),
     Tensor { dtype: &'static str, shape: Vec<usize>, values: Elements },
     List(Vec<Inflated>),
 }
 
 fn inflate(value: &Value, buffer: &DebugBuffer) -> Result<Option<Inflated>> {
     let mut tensors = value.tensors().iter().map(|tensor| inflate_tensor(tensor, buffer));
-    let float = |number| Inflated::Float(Number(number));
+    let float = |number| Inflated::Float(JsonFloat(number));
     Ok(match value.val {
         ValueType::Null | ValueType::String => None,
         ValueType::Int => value.int_value.as_ref().map(|held| Inflated::Int(held.int_val)),
@@ -69,19 +70,6 @@ fn inflate_tensor(tensor: &schema::Tensor, buffer: &DebugBuffer) -> Result<Infla
     Ok(Inflated::Tensor { dtype, shape, values: Elements(values) })
 }
 
-struct Number(f64);
-
-impl Serialize for Number {
-    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        match self.0 {
-            f64::INFINITY => out.serialize_str("Infinity"),
-            f64::NEG_INFINITY => out.serialize_str("-Infinity"),
-            number if number.is_nan() => out.serialize_str("NaN"),
-            number => out.serialize_f64(number),
-        }
-    }
-}
-
 struct Elements(HostTensor);
 
 impl Serialize for Elements {
@@ -97,7 +85,7 @@ impl Serialize for Elements {
             DType::Bool => out.collect_seq(bytes.iter().map(|&byte| byte != 0)),
             DType::I64 => out.collect_seq(words.map(i64::from_le_bytes)),
             DType::U64 => out.collect_seq(words.map(u64::from_le_bytes)),
-            _ if dtype.is_float() => out.collect_seq(numbers.map(Number)),
+            _ if dtype.is_float() => out.collect_seq(numbers.map(JsonFloat)),
             _ => out.collect_seq(numbers.map(|number| number as i64)),
         }
     }
