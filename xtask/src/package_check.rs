@@ -3,10 +3,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, ensure};
+use serde_json::Value;
 
 use crate::cargo::{cargo, root, target_dir};
 use crate::process::Run;
-use crate::release::readme_block;
+use crate::release::code_block;
 use crate::semver;
 
 /// With the last two, as users build for a GPU.
@@ -20,12 +21,15 @@ const BACKENDS: [&str; 7] = [
     "burn021-wgpu,fusion,autotune",
 ];
 
+/// Of the tutorial's model. A guess gets a third.
+const LEAST_ACCURACY: f64 = 0.9;
+
 /// Uses the committed firebox from outside the checkout, as users will.
 ///
 /// First cargo-semver-checks compares the API with that of each release. Then a new crate runs the
-/// README's program, and the installed `firebox` reads its checkpoints: once from a git URL and once
-/// from the archives of `cargo package`. Last, each backend's feature is compiled alone, short of
-/// linking.
+/// README's program and the tutorial's, which uses the kernels, and the installed `firebox` reads their
+/// runs: once from a git URL and once from the archives of `cargo package`. Last, each backend's feature
+/// is compiled alone, short of linking.
 #[derive(clap::Args)]
 pub(crate) struct PackageCheck {
     /// Also compiles `cuda`, for which Burn's build downloads LLVM from the internet.
@@ -80,25 +84,53 @@ fn cargo_in(folder: &Path) -> Command {
     command
 }
 
-/// Builds and runs the README's project with `dependency`, and the program from `source`.
+/// Runs both programs with `dependency`, and reads their runs with the `firebox` from `source`.
 fn try_out(folder: &Path, dependency: &str, source: &[&str]) -> Result<()> {
     eprintln!("== firebox = {dependency}");
-    let block = |language| readme_block(root(), language);
-    let dependencies = block("toml")?;
-    let others = Vec::from_iter(dependencies.lines().filter(|line| !line.starts_with("firebox")));
-    let package = "[package]\nname = \"trial\"\nedition = \"2024\"";
-    let manifest = format!("{package}\n{}\nfirebox = {dependency}\n", others.join("\n"));
     let project = folder.join("trial");
-    fs::create_dir_all(project.join("src"))?;
-    fs::write(project.join("Cargo.toml"), manifest)?;
-    fs::write(project.join("src/main.rs"), block("rust")?)?;
-    cargo_in(&project).arg("run").run()?;
-
+    write_project(&project, dependency)?;
     cargo_in(folder).args(["install", "--debug", "--root"]).arg(folder).args(source).run()?;
-    let mut firebox = Command::new(folder.join("bin/firebox"));
-    let listing = firebox.arg("checkpoint").arg(project.join("runs/sine/checkpoints")).read()?;
+    let firebox = |words: &str| {
+        Command::new(folder.join("bin/firebox")).current_dir(&project).args(words.split(' ')).read()
+    };
+
+    cargo_in(&project).args(["run", "--bin=readme"]).run()?;
+    let listing = firebox("checkpoint runs/sine/checkpoints")?;
     ensure!(listing.contains("checkpoint-"), "the program found no checkpoint:\n{listing}");
+
+    cargo_in(&project).args(["run", "--bin=tutorial", "--", "out=spiral", "epochs=3"]).run()?;
+    let listing: Value = serde_json::from_str(&firebox("runs --json spiral")?)?;
+    let accuracy = &listing["runs"][0]["metrics"]["val/accuracy"]["max"];
+    let has_learnt = accuracy.as_f64().is_some_and(|accuracy| accuracy >= LEAST_ACCURACY);
+    ensure!(has_learnt, "the tutorial's model has not learnt the spiral:\n{listing:#}");
+    // A layer that falls back to Burn's own warns, and the status file keeps the warnings.
+    let status = fs::read_to_string(project.join("spiral/logs/version_0/.firebox-status"))?;
+    let warnings = &serde_json::from_str::<Value>(&status)?["warnings"];
+    ensure!(warnings.as_array().is_some_and(Vec::is_empty), "the tutorial warns: {warnings}");
     Ok(())
+}
+
+fn write_project(project: &Path, dependency: &str) -> Result<()> {
+    let (readme, tutorial) = (root().join("README.md"), root().join("docs/tutorial.md"));
+    let listed = code_block(&readme, "toml")?;
+    let others = Vec::from_iter(listed.lines().filter(|line| !line.starts_with("firebox")));
+    let others = others.join("\n");
+    let manifest = format!(
+        r#"[package]
+name = "trial"
+edition = "2024"
+{others}
+firebox = {dependency}
+serde = {{ version = "1", features = ["derive"] }}
+[profile.dev.package]
+firebox-cpu.opt-level = 3
+"#
+    );
+    let programs = project.join("src/bin");
+    fs::create_dir_all(&programs)?;
+    fs::write(project.join("Cargo.toml"), manifest)?;
+    fs::write(programs.join("readme.rs"), code_block(&readme, "rust")?)?;
+    Ok(fs::write(programs.join("tutorial.rs"), code_block(&tutorial, "rust")?)?)
 }
 
 /// Unpacks every crate, and has cargo take them in place of the registry's anywhere in `folder`.

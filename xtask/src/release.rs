@@ -50,10 +50,10 @@ impl Release {
     }
 }
 
-/// The first block of code in `language` in the README of the tree at `source`.
-pub(crate) fn readme_block(source: &Path, language: &str) -> Result<String> {
-    let readme = fs::read_to_string(source.join("README.md"))?;
-    let after = readme.split_once(&format!("```{language}")).map(|(_, after)| after);
+/// The first block of code in `language` on a page of Markdown.
+pub(crate) fn code_block(page: &Path, language: &str) -> Result<String> {
+    let text = fs::read_to_string(page)?;
+    let after = text.split_once(&format!("```{language}")).map(|(_, after)| after);
     let block = after.and_then(|after| after.split_once('\n')?.1.split("```").next());
-    block.map(Into::into).with_context(|| format!("the README has no {language} block"))
+    block.map(Into::into).with_context(|| format!("{} has no {language} block", page.display()))
 }

@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use crate::cargo::{cargo, target_dir};
 use crate::process::Run;
-use crate::release::{Release, readme_block};
+use crate::release::{Release, code_block};
 
 /// Where each program's source is, below the examples.
 const EXAMPLES: [(&str, &str); 4] = [
@@ -40,7 +40,7 @@ impl Programs {
         let source = release.source()?;
         let package = target_dir().join("compat").join(release.name()).join(label);
         fs::create_dir_all(&package)?;
-        fs::write(package.join("readme.rs"), readme_block(&source, "rust")?)?;
+        fs::write(package.join("readme.rs"), code_block(&source.join("README.md"), "rust")?)?;
         fs::write(package.join("Cargo.toml"), manifest(label, &source, crates)?)?;
         fs::copy(crates.join("Cargo.lock"), package.join("Cargo.lock"))?;
         cargo().current_dir(&package).args(["build", "--bins"]).run()?;
