@@ -42,7 +42,8 @@ impl Python {
             let bare = wanted.lines().filter_map(|line| line.strip_prefix("# no-deps:"));
             let pip = || {
                 let mut pip = python.module("pip");
-                pip.args(["install", "--quiet", "--no-warn-conflicts"]);
+                // Most of their modules are never imported.
+                pip.args(["install", "--quiet", "--no-warn-conflicts", "--no-compile"]);
                 pip
             };
             bare.map(str::trim).try_for_each(|name| pip().args(["--no-deps", name]).run())?;
