@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 use crate::process::{Run, quiet_mesa};
@@ -134,19 +134,8 @@ impl Build {
         &self,
         targets: [(&str, &str); N],
     ) -> Result<[PathBuf; N]> {
-        #[derive(Deserialize)]
-        struct Artifact {
-            target: Target,
-            executable: PathBuf,
-        }
-        #[derive(Deserialize)]
-        struct Target {
-            name: String,
-        }
         let mut build = self.command("build");
-        build.args(targets.iter().flat_map(|&(kind, name)| [kind, name]));
-        let messages = build.arg("--message-format=json-render-diagnostics").read()?;
-        let built = Vec::from_iter(messages.lines().flat_map(serde_json::from_str::<Artifact>));
+        let built = artifacts(build.args(targets.iter().flat_map(|&(kind, name)| [kind, name])))?;
         let mut paths = std::array::from_fn(|_| PathBuf::new());
         for (path, (_, name)) in paths.iter_mut().zip(targets) {
             let artifact = built.iter().find(|artifact| artifact.target.name == name);
@@ -156,4 +145,49 @@ impl Build {
         }
         Ok(paths)
     }
+
+    /// Builds all tests, with the programs and examples that they run, and returns the tests.
+    pub(crate) fn tests(&self) -> Result<Vec<Artifact>> {
+        let mut built = artifacts(self.command("test").arg("--no-run"))?;
+        built.retain(|artifact| artifact.profile.test);
+        ensure!(!built.is_empty(), "cargo built no test");
+        Ok(built)
+    }
+}
+
+/// A program that cargo has built.
+#[derive(Deserialize)]
+pub(crate) struct Artifact {
+    pub(crate) executable: PathBuf,
+    manifest_path: PathBuf,
+    target: Target,
+    profile: Settings,
+}
+
+#[derive(Deserialize)]
+struct Target {
+    name: String,
+    src_path: PathBuf,
+}
+
+#[derive(Deserialize)]
+struct Settings {
+    test: bool,
+}
+
+impl Artifact {
+    /// The folder of its package.
+    pub(crate) fn package(&self) -> &Path {
+        self.manifest_path.parent().unwrap_or(root())
+    }
+
+    /// Its main file, from the top of the workspace.
+    pub(crate) fn source(&self) -> &Path {
+        self.target.src_path.strip_prefix(root()).unwrap_or(&self.target.src_path)
+    }
+}
+
+fn artifacts(build: &mut Command) -> Result<Vec<Artifact>> {
+    let messages = build.arg("--message-format=json-render-diagnostics").read()?;
+    Ok(messages.lines().flat_map(serde_json::from_str).collect())
 }

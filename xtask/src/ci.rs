@@ -1,13 +1,26 @@
-use std::ffi::OsStr;
 use std::fs;
+use std::path::Path;
+use std::process::Command;
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
 use serde::Deserialize;
 
 use crate::cargo::{ALL_FEATURES, FEATURES, cargo, root};
+use crate::interop::Check;
 use crate::process::Run;
+use crate::side_by_side::run_side_by_side;
 
+/// The main job's options, for each of the runs that must learn the digits.
+const TRAININGS: [&str; 6] = [
+    "--backend burn021-ndarray",
+    "--backend wgpu",
+    "--backend burn021-wgpu",
+    "--backend ndarray",
+    "--backend flex",
+    "--ranks 2",
+];
 const LEAST_ACCURACY: f64 = 0.97;
 
 /// Runs every check, on one build with all backends. `.ci/run` installs what it needs.
@@ -16,43 +29,57 @@ pub(crate) struct Ci {}
 
 impl Ci {
     pub(crate) fn run(self) -> Result<()> {
-        task(&["test"], None::<&str>)?;
-        task(&["lint"], None::<&str>)?;
-        for kind in ["engine", "metrics"] {
-            let files = fs::read_dir(root().join("tests/cases").join(kind))?.flatten();
-            let cases = files.map(|file| file.path()).filter(|path| !path.ends_with("README.md"));
-            task(&["conformance", kind], cases)?;
+        // These hold cargo's lock for long, or race against a running job. The last installs
+        // PyTorch, which other checks share.
+        for words in ["test", "lint", "compat", "interop runs"] {
+            let ((name, mut command), started) = (task(words), Instant::now());
+            eprintln!("\n== {name}");
+            command.run()?;
+            eprintln!("== {name}: passed in {:.0?}", started.elapsed());
         }
-        for backend in ["flex", "ndarray", "wgpu", "burn021-ndarray", "burn021-wgpu"] {
-            learns_the_digits(&["train", "--backend", backend])?;
+
+        let others = Check::value_variants().iter().filter(|&&check| check != Check::Runs);
+        // The longest is the last, and should start first.
+        let mut tasks =
+            Vec::from_iter(others.rev().map(|check| task(&format!("interop {}", check.name()))));
+        let runs = tempfile::tempdir()?;
+        let out = |options: &str| runs.path().join(options.replace(' ', "="));
+        for options in TRAININGS {
+            let (name, mut command) = task(&format!("train {options}"));
+            command.arg("--out").arg(out(options));
+            tasks.push((name, command));
         }
-        learns_the_digits(&["train", "--ranks", "2"])?;
-        task(&["compat"], None::<&str>)?;
-        task(&["parity"], None::<&str>)?;
-        task(&["interop"], None::<&str>)
+        tasks.extend([task("parity"), conformance("engine")?, conformance("metrics")?]);
+        run_side_by_side(tasks)?;
+        TRAININGS.into_iter().try_for_each(|options| {
+            check_accuracy(&out(options)).with_context(|| format!("cargo xtask train {options}"))
+        })
     }
 }
 
-/// Runs `cargo xtask <words> <more>`, where a missing tool fails a test rather than skips it.
-fn task(words: &[&str], more: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<()> {
-    let (name, started) = (words.join(" "), Instant::now());
-    eprintln!("\n== cargo xtask {name}");
+/// `cargo xtask <words>` with its name. There a missing tool fails a test rather than skips it.
+fn task(words: &str) -> (String, Command) {
     let mut command = cargo();
     command.env(FEATURES, ALL_FEATURES.join(",")).env("CI", "true");
-    command.arg("xtask").args(words).args(more).run()?;
-    eprintln!("== cargo xtask {name}: passed in {:.0?}", started.elapsed());
-    Ok(())
+    // Nothing is edited between the builds.
+    command.env("CARGO_INCREMENTAL", "0");
+    command.arg("xtask").args(words.split(' '));
+    (format!("cargo xtask {words}"), command)
 }
 
-fn learns_the_digits(words: &[&str]) -> Result<()> {
+fn conformance(kind: &str) -> Result<(String, Command)> {
+    let (name, mut command) = task(&format!("conformance {kind}"));
+    let files = fs::read_dir(root().join("tests/cases").join(kind))?.flatten();
+    command.args(files.map(|file| file.path()).filter(|path| !path.ends_with("README.md")));
+    Ok((name, command))
+}
+
+fn check_accuracy(run: &Path) -> Result<()> {
     #[derive(Deserialize)]
     struct Summary {
         test_accuracy: f64,
     }
-    let out = tempfile::tempdir()?;
-    task(words, [OsStr::new("--out"), out.path().as_os_str()])?;
-    let Summary { test_accuracy } =
-        serde_json::from_slice(&fs::read(out.path().join("summary.json"))?)?;
+    let Summary { test_accuracy } = serde_json::from_slice(&fs::read(run.join("summary.json"))?)?;
     ensure!(test_accuracy >= LEAST_ACCURACY, "{test_accuracy} is below {LEAST_ACCURACY}");
     Ok(())
 }

@@ -18,6 +18,7 @@ mod process;
 mod python;
 mod release;
 mod semver;
+mod side_by_side;
 mod test;
 mod tools;
 mod train;

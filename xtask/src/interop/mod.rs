@@ -14,8 +14,8 @@ pub(crate) struct Interop {
     checks: Vec<Check>,
 }
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
-enum Check {
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub(crate) enum Check {
     /// TensorBoard, W&B and an MLflow server read a logged run back.
     Loggers,
     /// `firebox runs` reads what PyTorch and Lightning have logged, Chromium shows the report, and the
@@ -28,6 +28,13 @@ enum Check {
     /// A real BERT is fine-tuned as PyTorch does it, and transformers and PEFT open the exports.
     /// It downloads the model, and needs Debian's `fortunes`.
     Finetune,
+}
+
+impl Check {
+    /// As it is typed.
+    pub(crate) fn name(self) -> String {
+        self.to_possible_value().unwrap_or_default().get_name().into()
+    }
 }
 
 impl Interop {
