@@ -44,6 +44,8 @@ pub(crate) fn check() -> Result<()> {
             eprintln!("== {} against {}", package.display(), release.name());
             let mut check = Command::new(tool.join("bin/cargo-semver-checks"));
             check.current_dir(root()).env("CARGO_TARGET_DIR", target_dir());
+            // It gives each crate a build folder of its own, and would compile Burn for each.
+            check.env("CARGO_BUILD_BUILD_DIR", target_dir().join("semver-checks/build"));
             // Without the release type, a new version number could excuse any break.
             check.args(["semver-checks", "--release-type", "minor", "--only-explicit-features"]);
             let features = FEATURES.iter().filter(|(name, _)| package == *name);
