@@ -22,8 +22,8 @@ pub(crate) struct Bench {
     /// The rows to measure. The default is all but those of wgpu.
     #[arg(value_parser = PossibleValuesParser::new(ROWS.iter().map(|row| row.name)))]
     rows: Vec<String>,
-    /// How often to run each side.
-    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
+    /// How often to run each side. A row whose baseline takes minutes runs once.
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
     /// Writes a list of {"name", "ratio"}: our time or memory over the baseline's.
     #[arg(long, value_name = "FILE")]
@@ -53,7 +53,8 @@ impl Bench {
 
     /// Prints the row, and returns the median of the ratios of its rounds.
     fn measure(&self, row: &Row, programs: &Programs) -> Result<f64> {
-        let rounds = (0..self.rounds).map(|round| Round::of(row.sides, round, programs));
+        let count = if row.is_slow { 1 } else { self.rounds };
+        let rounds = (0..count).map(|round| Round::of(row.sides, round, programs));
         let rounds = rounds.collect::<Result<Vec<_>>>()?;
         let spread = |figure: fn(&Round) -> f64| Spread::of(rounds.iter().map(figure));
         let ratios = spread(|round| round.ratio);

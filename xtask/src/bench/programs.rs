@@ -97,11 +97,10 @@ impl Programs {
     /// The peak memory of the last of several runs in one folder, each up to the next of `limits`.
     /// With no limit it is that of three iterations without any checkpoint.
     pub(super) fn memory(&self, ranks: u16, limits: &[u64]) -> Result<f64> {
-        let program = Build::with(&["bench-saving", "mpi"]).bin("firebox-bench-saving")?;
-        let folder = tempfile::tempdir()?;
+        let (program, folder) = (&self.built()?.saving, tempfile::tempdir()?);
         let run = |limit: u64, folder: Option<&Path>| {
-            let mut job = if ranks == 1 { Command::new(&program) } else { mpirun(ranks)? };
-            job.args((ranks > 1).then_some(&program)).args(["memory", &limit.to_string()]);
+            let mut job = if ranks == 1 { Command::new(program) } else { mpirun(ranks)? };
+            job.args((ranks > 1).then_some(program)).args(["memory", &limit.to_string()]);
             // Burn loads an optimizer by way of its default device.
             job.args(folder).env("BURN_DEVICE", "flex");
             number(job)

@@ -13,6 +13,8 @@ pub(super) struct Row {
     pub(super) target: Option<f64>,
     pub(super) unit: Unit,
     pub(super) sides: Sides,
+    /// Its baseline takes minutes to start or to run, so it gets one round.
+    pub(super) is_slow: bool,
 }
 
 /// Ours, and then the baseline.
@@ -33,7 +35,7 @@ pub(super) enum Unit {
 }
 
 const fn time(name: &'static str, ours: Side<f64>, baseline: Side<f64>) -> Row {
-    Row { name, target: None, unit: Unit::Seconds, sides: Sides::Whole(ours, baseline) }
+    Row::new(name, Sides::Whole(ours, baseline))
 }
 
 const fn memory(name: &'static str, ours: Side<f64>, baseline: Side<f64>) -> Row {
@@ -41,10 +43,18 @@ const fn memory(name: &'static str, ours: Side<f64>, baseline: Side<f64>) -> Row
 }
 
 const fn steps(name: &'static str, ours: Side<Command>, baseline: Side<Command>) -> Row {
-    Row { name, target: None, unit: Unit::Seconds, sides: Sides::InTurns(ours, baseline) }
+    Row::new(name, Sides::InTurns(ours, baseline))
 }
 
 impl Row {
+    const fn new(name: &'static str, sides: Sides) -> Self {
+        Self { name, target: None, unit: Unit::Seconds, sides, is_slow: false }
+    }
+
+    const fn slow(self) -> Self {
+        Self { is_slow: true, ..self }
+    }
+
     const fn at_most(self, target: f64) -> Self {
         Self { target: Some(target), ..self }
     }
@@ -102,8 +112,8 @@ pub(super) const ROWS: &[Row] = &[
     versus!(bn_cnn, "tuned_ignite", pytorch "tuned").at_most(0.85),
     versus!(gpt, "tuned_ignite", pytorch "tuned").at_most(0.80),
     versus!(bert, "tuned_ignite", pytorch "tuned").at_most(0.95),
-    versus!(bn_cnn, "compiled_ignite", pytorch "compiled"),
-    versus!(gpt, "compiled_ignite", pytorch "compiled"),
+    versus!(bn_cnn, "compiled_ignite", pytorch "compiled").slow(),
+    versus!(gpt, "compiled_ignite", pytorch "compiled").slow(),
     versus!(cnn, "stock_burn", firebox "stock"),
     versus!(bn_cnn, "stock_burn", firebox "stock"),
     versus!(gpt, "stock_burn", firebox "stock"),
@@ -150,7 +160,7 @@ pub(super) const ROWS: &[Row] = &[
     .at_most(1.01),
     time("metrics_vs_torchmetrics", Programs::metrics, |p| number(p.peer("metrics")?))
         .at_most(0.10),
-    time("detection_map_vs_pycocotools", DETECTION, |p| p.coco("pycocotools")).at_most(0.05),
+    time("detection_map_vs_pycocotools", DETECTION, |p| p.coco("pycocotools")).slow().at_most(0.05),
     time("detection_map_vs_faster_coco_eval", DETECTION, |p| p.coco("faster-coco-eval")),
     time(
         "checkpoint_stall",
@@ -170,7 +180,7 @@ pub(super) const ROWS: &[Row] = &[
         .at_most(1.15),
     time("compare_vs_sglang", Programs::compare, Programs::sglang).at_most(0.10),
     memory("compare_memory_vs_256_mb", Programs::compare_memory, |_| Ok(256e6)).at_most(1.0),
-    time("runs_vs_tensorboard", |_| runs::ours(), |_| runs::tensorboard()).at_most(0.05),
+    time("runs_vs_tensorboard", |_| runs::ours(), |_| runs::tensorboard()).slow().at_most(0.05),
     time("two_ranks_vs_one", |p| p.on_ranks(2), |p| p.on_ranks(1)).at_most(0.60),
     memory("memory_at_10x", |p| number(p.job("memory 10000")?), |p| number(p.job("memory 1000")?))
         .at_most(1.05),
