@@ -92,8 +92,8 @@ fn a_kill_at_any_point_changes_nothing() {
 
 #[test]
 fn a_pause_at_any_point_changes_nothing() {
-    // A pause flushes the logs, and so would part the row of an epoch's last iteration in two.
-    check(&Job { limit: Limit::epochs(2), log_every: 3, ..Job::default() }, |job, run, point| {
+    // An epoch's last iteration is logged, and a pause must not part its row from the validation's.
+    check(&Job { limit: Limit::epochs(2), log_every: 2, ..Job::default() }, |job, run, point| {
         let mut trainer = trainer_that(save_and_pause, job, run, point);
         if trainer.run(job.data(), job.limit).unwrap() == Outcome::Interrupted {
             assert_eq!(trainer.run_again(job.limit).unwrap(), Outcome::Finished);
