@@ -92,7 +92,7 @@ fn twenty_steps_of_sgd_give_the_weights_of_one_process() {
 }
 
 #[test]
-fn so_they_do_with_the_kernels() {
+fn twenty_steps_on_the_kernels_give_the_weights_of_one_process() {
     check_against_one_process(fast_loss);
 }
 

@@ -134,11 +134,3 @@ fn leaving_alone<V>(folder: &Path, call: impl FnOnce() -> V) -> V {
     }
     value
 }
-
-fn copy(from: &Path, to: &Path) {
-    for (path, content) in contents(from) {
-        let path = to.join(path.strip_prefix(from).unwrap());
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, content).unwrap();
-    }
-}

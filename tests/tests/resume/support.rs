@@ -42,14 +42,18 @@ pub(crate) fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     paths.filter(|path| !path.ends_with(".firebox-lock")).flat_map(files).collect()
 }
 
-pub(crate) fn copy_of(original: &Path) -> TempDir {
-    let copy = folder();
-    for (path, content) in contents(original) {
-        let path = copy.path().join(path.strip_prefix(original).unwrap());
+pub(crate) fn copy(from: &Path, to: &Path) {
+    for (path, content) in contents(from) {
+        let path = to.join(path.strip_prefix(from).unwrap());
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, content).unwrap();
     }
-    copy
+}
+
+pub(crate) fn copy_of(original: &Path) -> TempDir {
+    let run = folder();
+    copy(original, run.path());
+    run
 }
 
 #[track_caller]

@@ -39,7 +39,7 @@ fn each_ending_has_its_status_also_in_a_copy_and_without_the_status_file() {
         assert!(files(folder.path()) == before, "looking has changed a run");
         assert_eq!(listed(&folder, "reason")[4], "that will do");
 
-        // As the first release left them, it has no status files.
+        // The copy lacks the status files, as the runs of 0.1.0 do.
         for (path, bytes) in
             before.into_iter().filter(|(path, _)| !path.ends_with(".firebox-status"))
         {

@@ -10,8 +10,8 @@ use firebox::handlers::Log;
 use firebox::loggers::{Logger, Scalars, Stamp};
 use firebox::{Outcome, Record, Result};
 
-use super::{Logs, Program, copy, leaving_alone, logged, logged_rate};
-use crate::support::{assert_says, folder, listening};
+use super::{Logs, Program, leaving_alone, logged, logged_rate};
+use crate::support::{assert_says, copy, folder, listening};
 
 /// Copies only the last checkpoint of `iteration`.
 fn fork(from: &Path, iteration: u64, to: &Path) {

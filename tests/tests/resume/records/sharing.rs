@@ -12,10 +12,10 @@ use firebox::loggers::{CsvLogger, Loggers, MemoryLogger, RunFolder, Status};
 use firebox::{Attachment, Cx, Error, Limit, Outcome, Result};
 use serde_json::{Value, json};
 
-use super::{Logs, Program, copy, leaving_alone, logged, logged_rate};
+use super::{Logs, Program, leaving_alone, logged, logged_rate};
 use crate::counter::{counter, failing_counter};
 use crate::job::Job;
-use crate::support::{assert_says, folder, listening};
+use crate::support::{assert_says, copy, folder, listening};
 
 fn first_and_second(root: &Path) -> (Program, Program) {
     let first = Program::new(root.join("a"), Logs::Exact(root.join("logs")));
