@@ -92,14 +92,16 @@ fn a_kill_at_any_point_changes_nothing() {
 
 #[test]
 fn a_pause_at_any_point_changes_nothing() {
-    // An epoch's last iteration is logged, and a pause must not part its row from the validation's.
-    check(&Job { limit: Limit::epochs(2), log_every: 2, ..Job::default() }, |job, run, point| {
-        let mut trainer = trainer_that(save_and_pause, job, run, point);
-        if trainer.run(job.data(), job.limit).unwrap() == Outcome::Interrupted {
-            assert_eq!(trainer.run_again(job.limit).unwrap(), Outcome::Finished);
-            assert_eq!(trainer.state().restored_from(), None);
-        }
-    });
+    // With 2 an epoch's last iteration is logged, and must share its row with the validation.
+    for log_every in [2, 3] {
+        check(&Job { limit: Limit::epochs(2), log_every, ..Job::default() }, |job, run, point| {
+            let mut trainer = trainer_that(save_and_pause, job, run, point);
+            if trainer.run(job.data(), job.limit).unwrap() == Outcome::Interrupted {
+                assert_eq!(trainer.run_again(job.limit).unwrap(), Outcome::Finished);
+                assert_eq!(trainer.state().restored_from(), None);
+            }
+        });
+    }
 }
 
 #[test]
